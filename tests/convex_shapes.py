@@ -48,7 +48,7 @@ def _links():
 
 
 def _evaluate(row_a, row_b, *numbers):
-    tables = Tables(Header(IMPLICIT.schema, jit.buffer(_links().ctypes.data, jit.Kind.INDEX)))
+    tables = Tables(Header(IMPLICIT.schema, jit.buffer(jit.address(_links()), jit.Kind.INDEX)))
     a, b = (
         Placed(Vec3(*row[POSITION]), Mat3.of(row[ROTATION]), Vec3(*row[SIZE]), row[RADIUS])
         for row in (numbers[:WIDTH], numbers[WIDTH:])

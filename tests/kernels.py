@@ -37,7 +37,7 @@ class Compiled:
     def _run(self, kernel, rows, *others):
         rows = np.asarray(rows, dtype=float).reshape(-1, self.inputs)
         arrays = [self._pack(a) for a in (rows, np.zeros((len(rows), self.outputs)), *others)]
-        kernel.call(len(arrays[0]), *(a.ctypes.data for a in arrays))
+        kernel.call(len(arrays[0]), *(jit.address(a) for a in arrays))
         return [a.transpose(0, 2, 1).reshape(-1, a.shape[1])[: len(rows)] for a in arrays]
 
     def __call__(self, rows):

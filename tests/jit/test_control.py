@@ -13,7 +13,7 @@ LANES = [1, 4]
 
 def run(function, target, *arguments):
     kernel = jit.compile_kernel(function, len(arguments), target)
-    return kernel.call(*(a.ctypes.data if isinstance(a, np.ndarray) else a for a in arguments))
+    return kernel.call(*(jit.address(a) if isinstance(a, np.ndarray) else a for a in arguments))
 
 
 def random_block(target, *shape, seed=0):

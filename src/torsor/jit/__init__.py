@@ -1,5 +1,6 @@
 """A small compiler: it traces Python, widens it across SIMD lanes, and derives its reverse mode. Private."""
 
+from torsor.jit.bounds import address, within
 from torsor.jit.control import (
     apart,
     break_if,
@@ -54,6 +55,7 @@ __all__ = [
     "Target",
     "Value",
     "Variable",
+    "address",
     "any_lane",
     "apart",
     "arctan2",
@@ -94,4 +96,5 @@ __all__ = [
     "when",
     "where",
     "with_adjoint",
+    "within",
 ]

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
-from torsor.jit.graph import Block, Value
+from torsor.jit import bounds
+from torsor.jit.graph import Block, Kind, Value
 from torsor.jit.instructions import Writer
+from torsor.jit.memory import Memory
 from torsor.jit.prune import enclosing_loop, live_nodes
 from torsor.jit.target import Target
 
@@ -15,7 +18,7 @@ ENTRY = "kernel"
 
 def emit_module(body: Block, arity: int, target: Target) -> str:
     """A module whose function `ENTRY` takes `arity` 64-bit integers and returns one."""
-    emitter = _Emitter(target, _Module(live_nodes(body)))
+    emitter = (_CheckedEmitter if bounds.ENABLED else _Emitter)(target, _Module(live_nodes(body)))
     emitter.block(body)
     entry = emitter.definition([f"i64 %parameter{i}" for i in range(arity)])
     parts = (f"define internal i64 @{name}{text}" for text, name in emitter.module.functions.items())
@@ -28,6 +31,11 @@ class _Module:
     declarations: dict[str, None] = field(default_factory=dict)
     fields: dict[Hashable, int] = field(default_factory=dict)  # their numbers
     functions: dict[str, str] = field(default_factory=dict)  # their names, by their text
+
+    @functools.cached_property
+    def addressed(self) -> set[Value]:
+        """The pointers whose address is taken."""
+        return {node.args[0] for node in self.live if node.op == "address"}
 
     def add(self, title: str, text: str) -> str:
         return self.functions.setdefault(text, f"{title}.{len(self.functions)}")
@@ -89,7 +97,7 @@ class _Emitter(Writer):
         return f"%{node.detail}"
 
     def emit_apart(self, node: Value, count: Value | None = None, team: Value | None = None) -> None:
-        inner = _Emitter(self.target, self.module)
+        inner = type(self)(self.target, self.module)
         inner.block(node.bodies[0])
         kinds, arguments = [self.types[value.kind] for value in inner.captured], list(map(self.typed, inner.captured))
         parameters = [f"{kind} {name}" for kind, name in zip(kinds, inner.captured.values(), strict=True)]
@@ -135,3 +143,50 @@ class _Emitter(Writer):
         head, _, definition = source(self.target).partition(f"define i64 @{ENTRY}")
         self.declarations.update(dict.fromkeys([*head.splitlines(), f"define internal i64 @{name}{definition}"]))
         return f"ptrtoint (ptr @{name} to i64)"
+
+
+class _CheckedEmitter(_Emitter):
+    """For the build that `bounds.py` describes. A local array's size is known, so it needs no tag within a kernel."""
+
+    def __init__(self, target: Target, module: _Module) -> None:
+        super().__init__(target, module)
+        self.declarations.update(dict.fromkeys(bounds.CHECKS.splitlines()))
+
+    def number_bytes(self, memory: Memory) -> int:
+        return 8 if memory.kind is Kind.INDEX else self.alignment(memory)
+
+    def element_bytes(self, memory: Memory) -> int:
+        is_wide = memory.kind in self.scalars and not memory.shared
+        return self.number_bytes(memory) * (self.target.lanes if is_wide else 1)
+
+    def within(self, index: str, count: str) -> str:
+        return self.assign(f"call i64 @within(i64 {index}, i64 {count})")
+
+    def emit_within(self, node: Value, index: Value, count: Value) -> str:
+        return self.within(self.name(index), self.name(count))
+
+    def cell(self, pointer: Value, index: Value) -> str:
+        memory = pointer.detail
+        if memory.size is None:
+            return self.assign(f"call ptr @checked(ptr {self.place(pointer, index)}, i64 {self.element_bytes(memory)})")
+        if index.op == "constant" and 0 <= index.detail < memory.size:
+            return self.place(pointer, index)
+        safe = self.within(self.name(index), str(memory.size))
+        return self.assign(f"getelementptr {self.element(memory)}, ptr {self.name(pointer)}, i64 {safe}")
+
+    def lane_cell(self, pointer: Value, index: Value, chosen: str, lane: int) -> str:
+        memory, address = pointer.detail, super().lane_cell(pointer, index, chosen, lane)
+        if memory.size is None:
+            return self.assign(f"call ptr @checked(ptr {address}, i64 {self.number_bytes(memory)})")
+        here, first = (self.assign(f"ptrtoint ptr {name} to i64") for name in (address, self.name(pointer)))
+        safe = self.within(self.assign(f"sub i64 {here}, {first}"), str(memory.size * self.element_bytes(memory)))
+        return self.assign(f"getelementptr i8, ptr {self.name(pointer)}, i64 {safe}")
+
+    def local_alignment(self, node: Value) -> int:
+        return bounds.LOCAL_ALIGNMENT if node in self.module.addressed else super().local_alignment(node)
+
+    def emit_address(self, node: Value, pointer: Value, index: Value) -> str:
+        address, memory = super().emit_address(node, pointer, index), pointer.detail
+        if memory.size is None:
+            return address
+        return self.assign(f"add i64 {address}, {bounds.local_tag(memory.size * self.element_bytes(memory))}")

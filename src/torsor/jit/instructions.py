@@ -229,6 +229,17 @@ class Writer:
             address = self.assign(f"getelementptr {self.element(pointer.detail)}, ptr {address}, {self.typed(term)}")
         return address
 
+    def cell(self, pointer: Value, index: Value) -> str:
+        """The address at which an element is read or written."""
+        return self.place(pointer, index)
+
+    def lane_cell(self, pointer: Value, index: Value, chosen: str, lane: int) -> str:
+        """Likewise for one lane's number in the element that lies `chosen` further on."""
+        memory, base = pointer.detail, self.place(pointer, index)
+        address = self.assign(f"getelementptr {self.element(memory)}, ptr {base}, i{self.target.bits} {chosen}")
+        column = 0 if memory.shared else lane
+        return self.assign(f"getelementptr {self.scalars[memory.kind]}, ptr {address}, i64 {column}")
+
     def emit_parameter(self, node: Value) -> str:
         return f"%parameter{node.detail}"
 
@@ -239,8 +250,11 @@ class Writer:
     def emit_local(self, node: Value) -> str:
         name = f"%local{next(self.numbers)}"
         array = f"[{node.detail.size} x {self.element(node.detail)}]"
-        self.allocations.append(f"{name} = alloca {array}, align {ALIGNMENT}")
+        self.allocations.append(f"{name} = alloca {array}, align {self.local_alignment(node)}")
         return name
+
+    def local_alignment(self, node: Value) -> int:
+        return ALIGNMENT
 
     def emit_address(self, node: Value, pointer: Value, index: Value) -> str:
         return self.assign(f"ptrtoint ptr {self.place(pointer, index)} to i64")
@@ -270,7 +284,7 @@ class Writer:
         )
 
     def emit_load(self, node: Value, pointer: Value, index: Value) -> str:
-        loaded = self.read(node, self.place(pointer, index))
+        loaded = self.read(node, self.cell(pointer, index))
         return self.splat(self.element(pointer.detail), loaded) if pointer.detail.shared else loaded
 
     def emit_prefetch(self, node: Value, pointer: Value, index: Value) -> None:
@@ -278,7 +292,7 @@ class Writer:
         self.lines.append(f"call void @llvm.prefetch.p0(ptr {self.place(pointer, index)}, i32 0, i32 2, i32 1)")
 
     def emit_store(self, node: Value, pointer: Value, index: Value, value: Value) -> None:
-        self.write(node, self.place(pointer, index), self.name(value))
+        self.write(node, self.cell(pointer, index), self.name(value))
 
     def plus(self, old: str, value: Value) -> str:
         if self.is_fusable(value):
@@ -286,18 +300,15 @@ class Writer:
         return self.assign(f"{_INSTRUCTIONS['add'][value.kind is not Kind.REAL]} {self.typed(value)}, {old}")
 
     def emit_accumulate(self, node: Value, pointer: Value, index: Value, value: Value) -> None:
-        address = self.place(pointer, index)
+        address = self.cell(pointer, index)
         self.write(node, address, self.plus(self.read(node, address), value))
 
     def lane_addresses(self, pointer: Value, index: Value, indices: Value) -> list[str]:
         """For each lane, the address of its own number in the element that it asks for."""
-        memory, base, addresses = pointer.detail, self.place(pointer, index), []
-        for lane in range(self.target.lanes):
-            chosen = self.lane_of(Kind.INTEGER, self.name(indices), lane)
-            address = self.assign(f"getelementptr {self.element(memory)}, ptr {base}, i{self.target.bits} {chosen}")
-            column = 0 if memory.shared else lane
-            addresses.append(self.assign(f"getelementptr {self.scalars[memory.kind]}, ptr {address}, i64 {column}"))
-        return addresses
+        return [
+            self.lane_cell(pointer, index, self.lane_of(Kind.INTEGER, self.name(indices), lane), lane)
+            for lane in range(self.target.lanes)
+        ]
 
     def lane_of(self, kind: Kind, name: str, lane: int) -> str:
         return name if self.target.lanes == 1 else self.assign(f"extractelement {self.types[kind]} {name}, i64 {lane}")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import gc
 import logging
 import threading
@@ -12,7 +13,7 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
-from torsor.jit import cache
+from torsor.jit import bounds, cache
 from torsor.jit.control import return_if
 from torsor.jit.emit import ENTRY, emit_module
 from torsor.jit.graph import Block, Index, Kind, Value, inside, record
@@ -35,6 +36,14 @@ class Kernel:
         self._engine.finalize_object()
         self.address: int = self._engine.get_function_address(ENTRY)
         self.call: Callable[..., int] = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * arity)(self.address)
+        if bounds.ENABLED:
+            self.call = functools.partial(_call_checked, self.call)
+
+
+def _call_checked(function: Callable[..., int], *arguments: int) -> int:
+    result = function(*arguments)
+    bounds.require_no_fault()
+    return result
 
 
 def compile_kernel(
@@ -53,7 +62,7 @@ def compile_kernel(
     With `packs`, LLVM looks for scalar operations of a single world to do side by side, which rounds the same.
     """
     source = None if key is not None else trace(function, arity, target)
-    identity = f"{target} {key or source}"
+    identity = f"{target} {bounds.ENABLED} {key or source}"
     with _lock:
         if identity not in _loaded:
             code = cache.load(identity)

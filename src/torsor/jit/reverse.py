@@ -21,7 +21,7 @@ from torsor.jit.graph import Block, Kind, Value, current_block, inside, record, 
 from torsor.jit.memory import READS, WRITES, Buffer, Variable
 
 _Keep = Callable[[Value], bool]  # given a pointer: are writes through it copied?
-_ORDERED = {*READS, *WRITES, "pointer", "local", "address", "opaque", "break", "return"}
+_ORDERED = {*READS, *WRITES, "pointer", "local", "address", "opaque", "within", "break", "return"}
 
 
 def known_to_equal(value: Value, kept: Value) -> None:

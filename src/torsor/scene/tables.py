@@ -124,7 +124,8 @@ class Row:
 
     def cells(self, field: Field[Any]) -> Buffer:
         table, role = type(self), field.role
-        start = self.tables.header.start(table, role) + self.index * self.widths[role]
+        index = jit.within(self.index, self.tables.count(table))
+        start = self.tables.header.start(table, role) + index * self.widths[role]
         return self.tables.buffers[role].view(start + field.offset, (table.__name__, field))
 
     def prefetch(self, role: Role, ahead: int, cells: int | None = None) -> None:

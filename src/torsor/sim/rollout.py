@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import dataclasses
 import functools
 import itertools
@@ -12,7 +11,7 @@ from dataclasses import KW_ONLY, dataclass, field
 
 import numpy as np
 
-from torsor.jit import Kernel
+from torsor.jit import Kernel, address
 from torsor.jit.target import ALIGNMENT
 from torsor.jit.threads import Pace, run_jobs
 from torsor.scene.checks import Array
@@ -141,7 +140,7 @@ class Rollout:
             call.first_block, call.last_block = blocks.start, blocks.stop
             return self.advance(call, (int(reached[blocks].min()), steps), (in_place, in_place))
 
-        calls = [self.call(thread, operands, outcome, steps, reached=reached.ctypes.data) for thread in range(threads)]
+        calls = [self.call(thread, operands, outcome, steps, reached=address(reached)) for thread in range(threads)]
         run_jobs(self.groups(self.engine.batch.blocks // (8 * threads)), [functools.partial(work, c) for c in calls])
 
     def _pull_back(
@@ -157,9 +156,12 @@ class Rollout:
         kernel, addresses = self.compile_backward(by_parameters)
         outcome, gradient = self.empty_outcome(steps), self.empty_gradient(operands, final, steps)
         record_cotangents = batch.zeros(steps, outcome.records.shape[2]) if records is None else batch.copy(records)
-        addresses |= {f"{name}_adjoint": a.ctypes.data for name, a in vars(gradient).items() if name != "solution"}
-        addresses["records_adjoint"] = record_cotangents.ctypes.data
-        addresses["adjoint_limit"] = 0 if limit is None else limit.ctypes.data
+        addresses |= {f"{name}_adjoint": address(a) for name, a in vars(gradient).items() if name != "solution"}
+        addresses["weights_adjoint"] = address(
+            gradient.weights, before=batch.bytes_of(self.journal_size) // batch.blocks
+        )
+        addresses["records_adjoint"] = address(record_cotangents)
+        addresses["adjoint_limit"] = 0 if limit is None else address(limit)
 
         threads, slot_size = self.threads_for(4 * steps), self.slot_size()
         cell_bytes = batch.target.lanes * operands.carry.itemsize
@@ -202,17 +204,17 @@ class Rollout:
         return kernel, {f"{name}_adjoint": f.adjoint.address for name, f in self.functions.items()}
 
     def advance(self, call: Call, interval: tuple[int, int], ends: tuple[Checkpoint, Checkpoint]) -> Iterator[None]:
-        (call.carry, call.solution), (call.final, call.final_solution) = ([a.ctypes.data for a in end] for end in ends)
+        (call.carry, call.solution), (call.final, call.final_solution) = ([address(a) for a in end] for end in ends)
         blocks = call.last_block - call.first_block
         for call.first_step, call.last_step in self.pace.slices(*interval, blocks):
-            self.heed(self.engine.call(self.kernel, ctypes.addressof(call)))
+            self.heed(self.engine.call(self.kernel, address(call)))
             call.carry, call.solution = call.final, call.final_solution
             yield
 
     def retreat(self, kernel: Kernel, call: Call, interval: tuple[int, int]) -> Iterator[None]:
         blocks = call.last_block - call.first_block
         for call.first_step, call.last_step in self.backward_pace.slices(*interval, blocks, backward=True):
-            self.heed(kernel.call(ctypes.addressof(call)))
+            self.heed(kernel.call(address(call)))
             yield
 
     def heed(self, status: int) -> None:
@@ -255,7 +257,7 @@ class Rollout:
         """The address of a thread's own memory, which is kept for the next call."""
         if len(self.scratch.get((thread, name), ())) < max(cells, 1):
             self.scratch[thread, name] = self.engine.batch.target.zeros(max(cells, 1), dtype=dtype)
-        return self.scratch[thread, name].ctypes.data
+        return address(self.scratch[thread, name][:cells])
 
     def call(self, thread: int, operands: Operands, outcome: Outcome, steps: int, **addresses: int) -> Call:
         """The arguments for all blocks and steps, on a tape of two slots. The caller keeps the arrays alive."""
@@ -293,9 +295,9 @@ class Rollout:
             indices=self.memory(thread, "indices", layout.size("indices"), "int64"),
             **{name: self.memory(thread, name, layout.size(name)) for name in ("work", "notes")},
             **{f"{name}_size": layout.size(name) for name in ("solution", "report", "work")},
-            **{name: array.ctypes.data for name, array in arrays.items()},
+            **{name: address(array) for name, array in arrays.items()},
             **{name: function.kernel.address for name, function in self.functions.items()},
-            **{f"{name}_cells": function.cells.ctypes.data for name, function in self.functions.items()},
+            **{f"{name}_cells": address(function.cells) for name, function in self.functions.items()},
             **addresses,
         )
 
@@ -321,18 +323,18 @@ class BareSteps:
             operands = Operands(source["state"], buffers["parameters"], self.held, nothing, nothing, source["solution"])
             outcome = Outcome(target["state"], target["solution"], nothing, target["report"], self.diverged)
             call = self.rollout.call(0, operands, outcome, 0)
-            self.turns.append((call, ctypes.addressof(call), target))
+            self.turns.append((call, address(call), target))
 
     def set_clock(self, clock: Array) -> None:
         self.held[:, CLOCK] = self.engine.batch.to_lanes(clock)
 
     def step(self, steps: int, prepares: bool) -> bool:
         """Returns False, with nothing changed, if a world diverged or a table is full."""
-        call, address, target = self.turns[0]
+        call, arguments, target = self.turns[0]
         call.steps = call.last_step = steps
         call.prepares = prepares
         began = time.perf_counter()
-        status = self.engine.call(self.rollout.kernel, address)
+        status = self.engine.call(self.rollout.kernel, arguments)
         if status:
             if status >= NEEDS_ROOM or status & DIVERGED:
                 return False
@@ -348,4 +350,4 @@ class BareSteps:
         call.steps = call.last_step = 0
         call.prepares, call.observes = prepares, True
         call.final = call.carry
-        self.rollout.kernel.call(ctypes.addressof(call))
+        self.rollout.kernel.call(address(call))
