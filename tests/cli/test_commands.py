@@ -156,3 +156,30 @@ def test_the_cartpole_gets_swing_up_and_resumes(torsor, tmp_path):
     assert first["task"] == "swing-up"
     assert second["initial"]["tilt"] == first["tilt"]
     assert (tmp_path / "second/rollout.gif").is_file()
+
+
+def kill_in_training(folder, line):
+    """The first checkpoint is written before the first line of progress."""
+    command = [sys.executable, "-m", "torsor", *line.split()]
+    with subprocess.Popen(command, cwd=folder, stderr=subprocess.PIPE, text=True) as process:
+        assert any(line.startswith("Training") for line in process.stderr)
+        process.kill()
+
+
+def test_the_same_command_resumes_a_killed_run_and_no_other_does(torsor, tmp_path):
+    line, first = "train cartpole --size 32 --worlds 8", tmp_path / "runs/cartpole-swing-up"
+    kill_in_training(tmp_path, f"{line} --seconds 60")
+    checkpoint = (first / "checkpoint.npz").read_bytes()
+
+    status, printed = torsor(f"{line} --seed 1 --out runs/{first.name}")
+    assert (status, "`seed` = 0, not 1" in printed) == (1, True)
+    assert "Resuming" not in torsor(f"{line} --seed 1 --iterations 1")[1]
+    assert summary(tmp_path / "runs/cartpole-swing-up-2")["seed"] == 1
+    assert (first / "checkpoint.npz").read_bytes() == checkpoint
+
+    (tmp_path / "copy").mkdir()
+    (tmp_path / "copy/checkpoint.npz").write_bytes(checkpoint)
+    for options, folder in [("", first), ("--resume copy", tmp_path / "copy")]:
+        assert "Resuming from" in torsor(f"{line} --iterations 2 {options}")[1]
+        assert summary(folder)["iterations"] >= summary(folder)["resumed_from"] >= 1
+        assert not (folder / "checkpoint.npz").exists()

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import json
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from torsor._files import write_atomically
-from torsor.cli.options import FixedBase, SceneArgument, Strict, Threads, output_folders, parse_numbers
+from torsor.cli.options import FixedBase, SceneArgument, Strict, Threads, output_folders, parse_numbers, write_json
 from torsor.cli.setting_up import set_up
 from torsor.errors import TorsorError
 from torsor.learn.fitting.fit import fit as fit_parameters
@@ -58,8 +56,7 @@ def fit(
         )
         print(result)
         if out is not None:
-            with write_atomically(out / "summary.json") as file:
-                file.write((json.dumps({"scene": source, **result._summary()}, indent=2) + "\n").encode())
+            write_json(out / "summary.json", {"scene": source, **result._summary()})
             result.plot(out / "fit.png")
 
 

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import os
 import traceback
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
+from torsor._files import write_atomically
 from torsor.errors import TorsorError
 from torsor.examples.loading import load
 from torsor.scene.scene import BaseScene
@@ -55,6 +57,11 @@ def parse_numbers(what: str, text: str) -> list[float]:
         return [float(part) for part in text.strip().strip("()[]").split(",")]
     except ValueError:
         raise TorsorError(f"{what} takes numbers separated by commas, such as 0.5,1, not {text!r}.") from None
+
+
+def write_json(path: Path, contents: dict[str, Any]) -> None:
+    with write_atomically(path) as file:
+        file.write(json.dumps(contents, indent=2).encode() + b"\n")
 
 
 @contextlib.contextmanager

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import json
+import functools
 import math
+import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from torsor._files import write_atomically
 from torsor.cli.options import (
     FixedBase,
     Frames,
@@ -23,19 +24,27 @@ from torsor.cli.options import (
     output_folders,
     parse_numbers,
 )
+from torsor.cli.training_folder import (
+    CHECKPOINT,
+    POLICY,
+    checkpoint_to_resume,
+    default_folders,
+    draw_policy,
+    write_results,
+)
 from torsor.errors import TorsorError
 from torsor.learn import training
 from torsor.learn.catalogue import TASKS, default_task
+from torsor.learn.checkpoint import OtherRunError
 from torsor.learn.interrupts import deferred_interrupt
 from torsor.learn.optimizers import Adam, GradientDescent
 from torsor.learn.reward_task import RewardTask
+from torsor.learn.settings import defaults_for
 from torsor.learn.shards import Cluster
-from torsor.learn.short_horizon import DEFAULT_OPTIMIZER
-from torsor.learn.tasks import Goal, Task
+from torsor.learn.tasks import Task
 from torsor.scene import checks
 from torsor.scene.scene import BaseScene
 from torsor.sim.controller import load_policy
-from torsor.sim.simulation import Simulation
 from torsor.view.learning import watching
 
 _OPTIONS_OF = {
@@ -44,7 +53,6 @@ _OPTIONS_OF = {
     "run": ("horizon", "effort_weight"),
     "swing-up": ("horizon",),
 }
-_SHOWN_SECONDS = 5.0  # of an episode, in the animation
 _INTERRUPTED = 130  # the shell's status for Ctrl-C
 
 
@@ -59,7 +67,10 @@ def train(
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="For the results; a new one in runs/ by default.")
     ] = None,
-    resume: Annotated[Path | None, typer.Option(metavar="FILE", help="Start from this policy.npz.")] = None,
+    resume: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Start from this policy.npz, or go on with the killed run in this folder."),
+    ] = None,
     hidden: Annotated[
         str | None,
         typer.Option(metavar="N,N", help="Sizes of the hidden layers; by default 32, or 64,64 for run and swing-up."),
@@ -84,7 +95,10 @@ def train(
     strict: Strict = True,
     fixed_base: FixedBase = None,
 ) -> None:
-    """Train a neural controller by backpropagating through the simulation. Ctrl-C keeps the best policy so far."""
+    """Train a neural controller by backpropagating through the simulation.
+
+    Ctrl-C keeps the best policy so far. If the run is killed, the same command resumes it.
+    """
     scene = load_scene(source, strict, fixed_base)
     task_name = checks.choice("task", task_name or default_task(scene), TASKS)
     task = _task(
@@ -96,21 +110,25 @@ def train(
         effort_weight=effort_weight,
         horizon=horizon,
     )
-    if resume is not None and hidden is not None:
+    killed = resume and checkpoint_to_resume(resume)
+    policy = None if killed or resume is None else resume / POLICY if os.path.isdir(resume) else resume
+    if policy is not None and hidden is not None:
         raise TorsorError("--hidden cannot change the layers of the policy that --resume names. Leave one of them out.")
     sizes: Any = (
         None if hidden is None else [int(n) if n.is_integer() else n for n in parse_numbers("--hidden", hidden)]
     )
-    controller = None if resume is None else load_policy(resume / "policy.npz" if resume.is_dir() else resume)
+    controller = None if policy is None else load_policy(policy)
     stepping = _optimizer(optimizer, learning_rate, task)
-    out = out or _new_folder(Path("runs", f"{Path(source).stem}-{task_name}"))
+    out = out or (killed and killed.parent)
+    folders = [out] if out else list(default_folders(Path("runs", f"{Path(source).stem}-{task_name}")))
 
     if port is not None and not view:
         raise TorsorError("--port is the viewer's. Add --view, or leave it out.")
     page = _page(scene, task, Path(source).stem, port) if view else contextlib.nullcontext()
 
-    with output_folders(*filter(None, (out, frames))), _cluster(ray) as cluster, page as callback:
-        result = training.train(
+    with output_folders(*filter(None, [frames])), _cluster(ray) as cluster, page as callback:
+        run = functools.partial(
+            training.train,
             scene,
             task,
             controller,
@@ -126,14 +144,30 @@ def train(
             cluster=cluster,
             callback=callback,
         )
+        result, out = _in_first_that_fits(folders, lambda folder: run(checkpoint=killed or folder / CHECKPOINT))
     with deferred_interrupt() as late_interrupts:
-        _save(result, out, {"scene": source, "task": task_name, "seed": seed})
+        write_results(result, out, {"scene": source, "task": task_name, "seed": seed})
         _print_scores(result)
         print(f"Wrote policy.npz, summary.json, loss.csv and loss.png to {out}", flush=True)
-    if not late_interrupts:
-        _draw(result, task, out, frames, size)
+    try:
+        if not late_interrupts:
+            draw_policy(result, task, out, frames, size)
+    finally:
+        with contextlib.suppress(OSError):
+            (killed or out / CHECKPOINT).unlink()
     if result.interrupted or late_interrupts:
         raise typer.Exit(_INTERRUPTED)
+
+
+def _in_first_that_fits(
+    folders: list[Path], run: Callable[[Path], training.Training]
+) -> tuple[training.Training, Path]:
+    """The others hold the checkpoints of other runs."""
+    for folder in folders[:-1]:
+        with contextlib.suppress(OtherRunError), output_folders(folder):
+            return run(folder), folder
+    with output_folders(folders[-1]):
+        return run(folders[-1]), folders[-1]
 
 
 def _print_scores(result: training.Training) -> None:
@@ -153,8 +187,7 @@ def _task(name: str, **options: Any) -> Task | RewardTask:
 
 
 def _optimizer(name: str, learning_rate: float | None, task: Task | RewardTask) -> Adam | GradientDescent:
-    adam = DEFAULT_OPTIMIZER if isinstance(task, RewardTask) else Adam()
-    choices: dict[str, Adam | GradientDescent] = {"adam": adam, "sgd": GradientDescent()}
+    choices: dict[str, Adam | GradientDescent] = {"adam": defaults_for(task).optimizer, "sgd": GradientDescent()}
     chosen = choices[checks.choice("optimizer", name, choices)]
     return chosen if learning_rate is None else dataclasses.replace(chosen, learning_rate=learning_rate)
 
@@ -174,49 +207,3 @@ def _page(
         return watching(scene, task.steps, title, port)
     trained_on = task._problem(scene).scene
     return watching(trained_on, math.ceil(task.duration / trained_on.dt), title, port)
-
-
-def _draw(result: training.Training, task: Task | RewardTask, out: Path, frames: Path | None, size: int) -> None:
-    marker = task.position if isinstance(task, Goal) else None
-    steps = task.steps if isinstance(task, Task) else math.ceil(min(task.duration, _SHOWN_SECONDS) / result.scene.dt)
-    log = Simulation(result.scene, dtype="float32").run(steps, controller=result.policy)
-    log.to_gif(out / "rollout.gif", size=size, goal=marker)
-    print(f"Wrote {out / 'rollout.gif'}")
-    if frames:
-        log.to_frames(frames, size=size, goal=marker)
-        print(f"Wrote the frames to {frames}")
-
-
-def _new_folder(first_choice: Path) -> Path:
-    """So that a second run does not overwrite the first."""
-    folder, number = first_choice, 1
-    while folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        number += 1
-        folder = first_choice.with_name(f"{first_choice.name}-{number}")
-    return folder
-
-
-def _save(result: training.Training, out: Path, settings: dict[str, Any]) -> None:
-    result.policy.save(out / "policy.npz")
-    summary = {
-        **settings,
-        "seconds": result.seconds,
-        "iterations": result.iterations,
-        **_for_json(result.scores),
-        "initial": _for_json(result.initial_scores),
-        "diverged": result.diverged,
-        "interrupted": result.interrupted,
-    }
-    with write_atomically(out / "summary.json") as file:
-        file.write(json.dumps(summary, indent=2).encode() + b"\n")
-    rows = (f"{i},{t:.4f},{loss:.8g}\n" for i, (t, loss) in enumerate(zip(result.times, result.losses, strict=True), 1))
-    with write_atomically(out / "loss.csv") as file:
-        file.write("".join(["iteration,seconds,loss\n", *rows]).encode())
-
-    from torsor.view.plots import plot_losses
-
-    plot_losses(result.losses, f"{settings['scene']}: {settings['task']}", out / "loss.png")
-
-
-def _for_json(scores: dict[str, float]) -> dict[str, float | None]:
-    return {name: score if math.isfinite(score) else None for name, score in scores.items()}

@@ -14,7 +14,6 @@ from torsor.scene.checks import Array
 from torsor.sim.controller import Controller
 from torsor.sim.functions import World
 
-DEFAULT_HIDDEN = (64, 64)
 MEAN, SCALE = "observation.mean", "observation.scale"  # weights that follow the observations, and not the gradient
 FARTHEST = 5.0  # standard deviations, beyond which a network sees no difference
 _LAST_GAIN = 0.1  # so that an untrained policy does little
@@ -50,6 +49,7 @@ def draw_layers(prefix: str, sizes: Sequence[int], rng: np.random.Generator) -> 
 class Moments:
     """The mean and the spread of all the observations so far. `count` is the weight of those given at first."""
 
+    KEPT = ("mean", "variance", "count")
     _LEAST_SCALE = 0.01  # a quantity that never varies must not magnify rounding
 
     def __init__(self, mean: Array, scale: Array, count: float) -> None:

@@ -7,8 +7,8 @@ from functools import partial
 
 import numpy as np
 
-from torsor.learn.mlp import DEFAULT_HIDDEN, MLP
-from torsor.learn.optimizers import Adam, combine
+from torsor.learn.mlp import MLP
+from torsor.learn.optimizers import combine
 from torsor.learn.search import Candidate, Search
 from torsor.learn.settings import Settings, Verdict
 from torsor.learn.shards import Work
@@ -19,8 +19,6 @@ from torsor.scene.scene import BaseScene
 from torsor.sim.controller import Controller
 from torsor.sim.simulation import Simulation
 
-DEFAULT_WORLDS = 16
-DEFAULT_JITTER = 0.02
 ADJOINT_LIMIT = 30.0  # times the loss's sensitivity to the state
 _SCORED_WORLDS = 64
 _WORLDS_FOR_A_THREAD = 64  # with fewer, threads do better to take a candidate each
@@ -30,15 +28,17 @@ _UNTIMED_WIDTH = 2  # candidates in an iteration, where the result must not depe
 class Backpropagation:
     """Several candidates are trained side by side. For an untrained `MLP` they start from different random weights."""
 
+    KEPT = ("search", "unit")
+
     def __init__(self, scene: BaseScene, task: Task, controller: Controller | None, settings: Settings) -> None:
         goal = task.position if isinstance(task, Goal) else DEFAULT_GOAL
-        self.controller = controller or MLP(scene, settings.hidden or DEFAULT_HIDDEN, goal=goal, seed=settings.seed)
-        self.settings, worlds = settings, settings.worlds or DEFAULT_WORLDS
-        jitter = DEFAULT_JITTER if settings.jitter is None else settings.jitter
+        self.controller = controller or MLP(scene, settings.hidden, goal=goal, seed=settings.seed)
+        self.settings, worlds, jitter = settings, settings.worlds, settings.jitter
         self.new_trials = partial(_trials, scene, task, self.controller, dict(settings.data), jitter, settings.dtype)
         threads_each = min(settings.threads, max(1, worlds // _WORLDS_FOR_A_THREAD))
         self.trials = trials = self.new_trials(threads_each, worlds)
         trials.experiment.rollout.compile_backward(by_parameters=False)
+        self.names = trials.experiment.names
         self.remote = settings.cluster and settings.cluster._share(partial(_shard, self.new_trials), worlds)
 
         training_seed, self.choice_seed, self.test_seed = np.random.SeedSequence(settings.seed).spawn(3)
@@ -50,14 +50,15 @@ class Backpropagation:
 
     def _search(self, seed: np.random.SeedSequence, width: int) -> Search:
         """The first candidate has the controller's own weights. The others do too, unless those are a random draw."""
-        controller, optimizer = self.controller, self.settings.optimizer or Adam()
+        controller, optimizer = self.controller, self.settings.optimizer
         untrained = controller if isinstance(controller, MLP) and controller._is_untrained() else None
 
         def new_candidate(number: int) -> Candidate:
-            rng, weights = np.random.default_rng(seed.spawn(1)[0]), self.initial
+            own_seed = np.random.SeedSequence(seed.entropy, spawn_key=(*seed.spawn_key, number))
+            rng, weights = np.random.default_rng(own_seed), self.initial
             if untrained is not None and number:
                 weights = np.concatenate([array.ravel() for array in untrained._draw(rng).values()])
-            return Candidate(weights, optimizer._start(), rng)
+            return Candidate(weights, optimizer._start(weights.size), rng)
 
         return Search(new_candidate, width, restarts=untrained is not None)
 

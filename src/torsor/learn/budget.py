@@ -24,8 +24,8 @@ class Budget:
     def is_timed(self) -> bool:
         return math.isfinite(self.seconds)
 
-    def begin(self) -> None:
-        self.began = time.perf_counter()
+    def begin(self, spent_before: float = 0.0) -> None:
+        self.began = time.perf_counter() - spent_before
 
     def elapsed(self) -> float:
         return time.perf_counter() - self.began

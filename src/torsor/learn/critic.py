@@ -44,6 +44,8 @@ class Critic:
     as that unit changes, which leaves its values as they were.
     """
 
+    KEPT = ("fitted", "lagging", "update", "offset", "unit")
+
     def __init__(self, inputs: int, rng: np.random.Generator) -> None:
         drawn = draw_layers("critic", [inputs, *HIDDEN, 1], rng)
         self.shapes, self.rng = {name: array.shape for name, array in drawn.items()}, rng
@@ -51,7 +53,7 @@ class Critic:
         self.places = list(zip(itertools.pairwise(ends), self.shapes.values(), strict=True))
         self.fitted = np.concatenate([array.ravel() for array in drawn.values()]).astype(np.float32)
         self._layers(self.fitted)[-1][0][...] = 0
-        self.lagging, self.update = self.fitted.copy(), Adam(LEARNING_RATE, (0.7, 0.95))._start()
+        self.lagging, self.update = self.fitted.copy(), Adam(LEARNING_RATE, (0.7, 0.95))._start(self.fitted.size)
         self.offset, self.unit = 0.0, 0.0
 
     def _layers(self, flat: Array) -> list[tuple[Array, Array]]:

@@ -9,12 +9,12 @@ import numpy as np
 
 from torsor import math
 from torsor.errors import TorsorError
-from torsor.learn import backpropagation, reward_task
 from torsor.learn.catalogue import as_task
 from torsor.learn.episodes import restart
 from torsor.learn.mlp import planar_observation
 from torsor.learn.readout import Readout
 from torsor.learn.reward_task import RewardTask
+from torsor.learn.settings import defaults_for
 from torsor.learn.tasks import DEFAULT_GOAL, Goal, Task
 from torsor.scene import checks
 from torsor.scene.checks import Array
@@ -35,7 +35,7 @@ class Environments:
         if not isinstance(scene, BaseScene):
             raise TorsorError(f"An environment needs a scene, not {scene!r}. Build one, or get one from ts.load(name).")
         task = as_task(task, scene)
-        default_jitter = (backpropagation if isinstance(task, Task) else reward_task).DEFAULT_JITTER
+        default_jitter = defaults_for(task).jitter
         self.jitter = default_jitter if jitter is None else checks.number("`jitter`", jitter, checks.NOT_NEGATIVE)
         self.problem = problem = (_with_rewards(task, scene) if isinstance(task, Task) else task)._problem(scene)
         self.sim = sim = Simulation(problem.scene, worlds, dtype, threads)

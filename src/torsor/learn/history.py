@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import array
 import logging
 import math
 from collections.abc import Sequence
@@ -15,17 +16,19 @@ _log = logging.getLogger("torsor")
 
 
 class History:
+    KEPT = ("times", "losses", "least", "diverged")
+
     def __init__(self) -> None:
-        self.rows: list[tuple[float, float]] = []  # seconds, and the loss of the better candidate
+        self.times, self.losses = array.array("d"), array.array("d")  # the loss is that of the best candidate
         self.least = math.nan
         self.diverged = 0
 
     def __len__(self) -> int:
-        return len(self.rows)
+        return len(self.times)
 
     def add(self, samples: Sequence[Sample], seconds: float) -> None:
         """Note an iteration. The first loss of a world is reported; it is an error if training cannot even begin."""
-        if not self.rows and not any(sample.is_sound.any() for sample in samples):
+        if not self.times and not any(sample.is_sound.any() for sample in samples):
             raise _nothing_to_train_on(samples[0])
         for sample in samples:
             lost = int((~sample.is_sound).sum())
@@ -35,10 +38,11 @@ class History:
             self.diverged += lost
         loss = min(sample.rank for sample in samples)[1]
         self.least = float(np.fmin(self.least, loss))
-        self.rows.append((seconds, loss))
+        self.losses.append(loss)
+        self.times.append(seconds)
 
     def figures(self) -> str:
-        line = f"iteration {len(self)}  loss {self.rows[-1][1]:#.4g}  best {self.least:#.4g}"
+        line = f"iteration {len(self)}  loss {self.losses[-1]:#.4g}  best {self.least:#.4g}"
         return f"{line}  diverged {self.diverged}" if self.diverged else line
 
 

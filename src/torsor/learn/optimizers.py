@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,8 +9,6 @@ import numpy as np
 from torsor.errors import TorsorError
 from torsor.scene import checks
 from torsor.scene.checks import Array
-
-Update = Callable[[Array], Array]  # from a gradient to the step to take; it may remember earlier gradients
 
 
 @dataclass(frozen=True)
@@ -21,10 +18,10 @@ class GradientDescent:
     learning_rate: float = 0.5
 
     def __post_init__(self) -> None:
-        checks.number("The learning rate", self.learning_rate, checks.POSITIVE)
+        object.__setattr__(self, "learning_rate", _checked_rate(self.learning_rate))
 
-    def _start(self) -> Update:
-        return lambda gradient: -self.learning_rate * gradient
+    def _start(self, size: int) -> Update:
+        return Update(self.learning_rate)
 
 
 @dataclass(frozen=True)
@@ -38,24 +35,49 @@ class Adam:
     betas: tuple[float, float] = (0.5, 0.99)
 
     def __post_init__(self) -> None:
-        checks.number("The learning rate", self.learning_rate, checks.POSITIVE)
-        if max(checks.vector("Adam's betas", self.betas, 2, checks.NOT_NEGATIVE)) >= 1:
+        object.__setattr__(self, "learning_rate", _checked_rate(self.learning_rate))
+        object.__setattr__(
+            self, "betas", tuple(checks.shaped("Adam's betas", self.betas, (2,), checks.NOT_NEGATIVE).tolist())
+        )
+        if max(self.betas) >= 1:
             raise TorsorError(f"Adam's betas must be below 1, but are {self.betas}.")
 
-    def _start(self) -> Update:
-        moments: list[Array] = [np.zeros((), np.float32)] * 2  # they take on the gradient's precision
-        count = 0
+    def _start(self, size: int) -> Update:
+        return _AdamUpdate(self, size)
 
-        def update(gradient: Array) -> Array:
-            nonlocal count
-            count += 1
-            for i, (beta, sample) in enumerate(zip(self.betas, (gradient, gradient**2), strict=True)):
-                moments[i] = beta * moments[i] + (1 - beta) * sample
-            mean, square = (moment / (1 - beta**count) for moment, beta in zip(moments, self.betas, strict=True))
-            step: Array = -self.learning_rate * mean / (np.sqrt(square) + 1e-8)
-            return step
 
-        return update
+def _checked_rate(value: float) -> float:
+    return checks.number("The learning rate", value, checks.POSITIVE)
+
+
+class Update:
+    """From a gradient to the step to take."""
+
+    KEPT: tuple[str, ...] = ()
+
+    def __init__(self, learning_rate: float) -> None:
+        self.learning_rate = learning_rate
+
+    def __call__(self, gradient: Array) -> Array:
+        return -self.learning_rate * gradient
+
+
+class _AdamUpdate(Update):
+    KEPT = ("count", "mean", "square")
+
+    def __init__(self, adam: Adam, size: int) -> None:
+        super().__init__(adam.learning_rate)
+        self.betas, self.count = adam.betas, 0
+        self.mean = self.square = np.zeros(size, np.float32)  # they take on the gradient's precision
+
+    def __call__(self, gradient: Array) -> Array:
+        first, second = self.betas
+        self.count += 1
+        self.mean = first * self.mean + (1 - first) * gradient
+        self.square = second * self.square + (1 - second) * gradient**2
+        mean, square = self.mean / (1 - first**self.count), self.square / (1 - second**self.count)
+        step: Array = -self.learning_rate * mean / (np.sqrt(square) + 1e-8)
+        return step
 
 
 def combine(gradients: Array, robust: bool, clip: float | None) -> Array:

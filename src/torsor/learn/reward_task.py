@@ -20,7 +20,6 @@ from torsor.scene.scene import BaseScene
 from torsor.sim.functions import World
 
 DEFAULT_PERIOD = 0.02
-DEFAULT_JITTER = 0.1
 DEFAULT_HORIZON, DEFAULT_DISCOUNT = 16, 0.99  # in strides, and for each
 
 Start = Callable[[np.random.Generator, int], Mapping[str, Any]]  # states by name, for so many worlds

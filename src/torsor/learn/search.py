@@ -19,6 +19,7 @@ from torsor.scene.checks import Array
 AUDITION_ITERATIONS = 35
 AUDITIONS_END, SEMIFINALS_END = 0.5, 0.75  # shares of the budget
 LAST_RATE = 0.02  # of the optimizer's learning rate
+AUDITIONS, SEMIFINALS, FINALS = range(3)
 
 
 class Best(NamedTuple):
@@ -28,6 +29,8 @@ class Best(NamedTuple):
 
 class Candidate:
     """One line of descent."""
+
+    KEPT = ("weights", "update", "rng", "best")
 
     def __init__(self, weights: Array, update: Update, rng: np.random.Generator) -> None:
         self.weights, self.update, self.rng = weights, update, rng
@@ -44,36 +47,49 @@ class Candidate:
 class Search:
     """Trains `width` candidates side by side. With `restarts`, each new candidate has other initial weights."""
 
+    KEPT = ("width", "candidates", "stage", "groups", "turns_left", "halfway")
+
     def __init__(self, new_candidate: Callable[[int], Candidate], width: int, restarts: bool) -> None:
         self.new_candidate, self.width, self.restarts = new_candidate, width, restarts
-        self.candidates: list[Candidate] = []
+        self.candidates: list[Candidate] = []  # in auditions the newest are last, and afterwards the best are first
+        self.stage, self.groups, self.turns_left = AUDITIONS, 0, 0
+        self.halfway = 0.0  # the share of the budget at which the second group of semifinalists takes over
+
+    def blank(self, name: str) -> Candidate:
+        return self.new_candidate(0)
 
     def leaders(self, count: int) -> list[Candidate]:
         return sorted(self.candidates, key=lambda candidate: candidate.best.rank)[:count]
 
     def iterations(self, spent: Callable[[], float]) -> Iterator[tuple[list[Candidate], float]]:
-        """For each iteration, who is trained and at what share of the learning rate, until `spent()` is 1."""
-        groups = 0
-        # A further audition begins only if it should end in time.
-        while not groups or (self.restarts and spent() * (groups + 1) / groups <= AUDITIONS_END):
-            group = [self.new_candidate(len(self.candidates) + k) for k in range(self.width)]
-            self.candidates += group
-            groups += 1
-            for _ in range(AUDITION_ITERATIONS):
-                if spent() >= SEMIFINALS_END:
-                    break
-                yield group, 1.0
+        """For each iteration, who is trained and at what share of the learning rate, until `spent()` is 1.
 
-        semifinalists = self.leaders(2 * self.width if groups > 2 else self.width)
-        halfway = (spent() + SEMIFINALS_END) / 2
-        for group, end in ((semifinalists[: self.width], halfway), (semifinalists[-self.width :], SEMIFINALS_END)):
-            while spent() < end:
-                yield group, 1.0
-
-        if spent() >= 1:
-            return
-        finalists = self.leaders(self.width)
-        for candidate in finalists:
-            candidate.weights = candidate.best.weights
+        Between iterations all its progress is in the attributes, so a restored search goes on where it was.
+        """
         while (done := spent()) < 1:
-            yield finalists, max(LAST_RATE, ((1 - done) / (1 - SEMIFINALS_END)) ** 2)
+            if self.stage == AUDITIONS and (not self.turns_left or done >= SEMIFINALS_END):
+                self._end_audition(done)
+            if self.stage == SEMIFINALS and done >= SEMIFINALS_END:
+                self._begin_finals()
+            if self.stage == AUDITIONS:
+                self.turns_left -= 1
+                yield self.candidates[-self.width :], 1.0
+            elif self.stage == SEMIFINALS:
+                first = self.width if self.groups > 2 and done >= self.halfway else 0
+                yield self.candidates[first : first + self.width], 1.0
+            else:  # a resumed run may have been given a larger budget
+                yield self.candidates[: self.width], min(1.0, max(LAST_RATE, ((1 - done) / (1 - SEMIFINALS_END)) ** 2))
+
+    def _end_audition(self, done: float) -> None:
+        """A further one begins only if it should end in time."""
+        self.candidates = self.leaders(2 * self.width)
+        if not self.groups or (self.restarts and done * (self.groups + 1) / self.groups <= AUDITIONS_END):
+            self.candidates += [self.new_candidate(self.groups * self.width + k) for k in range(self.width)]
+            self.groups, self.turns_left = self.groups + 1, AUDITION_ITERATIONS
+        else:
+            self.stage, self.halfway = SEMIFINALS, (done + SEMIFINALS_END) / 2
+
+    def _begin_finals(self) -> None:
+        self.stage, self.candidates = FINALS, self.leaders(2 * self.width)
+        for candidate in self.candidates[: self.width]:
+            candidate.weights = candidate.best.weights

@@ -6,25 +6,44 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
+from torsor.learn.mlp import DEFAULT_HIDDEN
 from torsor.learn.optimizers import Adam, GradientDescent
+from torsor.learn.reward_task import RewardTask
 from torsor.learn.shards import Cluster
+from torsor.learn.tasks import Task
 from torsor.learn.trials import Sample
 from torsor.sim.controller import Controller
+from torsor.sim.namespace import Namespace
+
+
+class Defaults(NamedTuple):
+    hidden: tuple[int, ...]
+    optimizer: Adam
+    worlds: int
+    jitter: float
+
+
+_WITH_A_LOSS = Defaults(DEFAULT_HIDDEN, Adam(), worlds=16, jitter=0.02)
+_WITH_A_REWARD = Defaults((64, 64), Adam(5e-3, (0.7, 0.95)), worlds=32, jitter=0.1)
+
+
+def defaults_for(task: Task | RewardTask) -> Defaults:
+    return _WITH_A_LOSS if isinstance(task, Task) else _WITH_A_REWARD
 
 
 @dataclass(frozen=True)
 class Settings:
-    """The arguments of `train`, checked. None leaves one to the trainer."""
+    """The arguments of `train`, checked."""
 
-    hidden: Sequence[int] | None
-    optimizer: Adam | GradientDescent | None
+    hidden: Sequence[int]
+    optimizer: Adam | GradientDescent
     clip: float | None
     robust: bool
-    worlds: int | None
-    jitter: float | None
+    worlds: int
+    jitter: float
     data: Mapping[str, Any]  # with a world axis of length 1
     seed: int
-    dtype: Any
+    dtype: str
     threads: int
     cluster: Cluster | None
     is_timed: bool
@@ -37,7 +56,12 @@ class Verdict(NamedTuple):
 
 
 class Trainer(Protocol):
-    """It compiles all that it needs as it is made. Ctrl-C may cut an iteration short at any point."""
+    """It compiles all that it needs as it is made. Ctrl-C may cut an iteration short at any point.
+
+    Between iterations, all that it has learned and drawn is in the attributes that its `KEPT` names.
+    """
+
+    names: Namespace  # that the task and the controller read
 
     def iterations(self, spent: Callable[[], float]) -> Iterator[list[Sample]]:
         """Until `spent()`, the share of the budget, is 1."""

@@ -15,8 +15,8 @@ from threadpoolctl import ThreadpoolController
 from torsor.learn import actor
 from torsor.learn.critic import Critic, returns
 from torsor.learn.episodes import SCORED_WORLDS, Examination, Tally, observation_size, restart
-from torsor.learn.optimizers import Adam, combine
-from torsor.learn.reward_task import DEFAULT_JITTER, Problem
+from torsor.learn.optimizers import combine
+from torsor.learn.reward_task import Problem
 from torsor.learn.settings import Settings, Verdict
 from torsor.learn.trials import Sample
 from torsor.learn.windows import Window
@@ -24,28 +24,30 @@ from torsor.scene.checks import Array
 from torsor.sim.controller import Controller
 from torsor.sim.simulation import Simulation
 
-DEFAULT_WORLDS = 32
-DEFAULT_OPTIMIZER = Adam(5e-3, (0.7, 0.95))
 FIRST_NOISE, LAST_NOISE = 0.3, 0.1  # standard deviations, as shares of half a control's range
 LAST_RATE = 0.05
 WARM_UP = 10  # iterations in which the learning rate rises, while the critic knows little
 ADJOINT_LIMIT = 2.0  # times the median norm of the gradient by a window's first state
 TRACE_DECAY = 0.95  # the λ of TD(λ), for each stride
-CHECKPOINTS = (0.7, 0.8, 0.9)  # shares of the budget: how often a gait falls varies much from one to the next
+LATE_SHARES = (0.7, 0.8, 0.9)  # of the budget: how often a gait falls varies much from one to the next
 _RESUMED_COUNT = 1e6  # the observations that a trained policy's normalisation counts for
 _LOSS_DECAY = 0.95
 
 
 class ShortHorizon:
+    KEPT = (
+        *("count", "rng", "weights", "update", "moments", "critic", "carry", "clock", "remaining"),
+        *("sensitivity", "recent_loss", "best", "late_weights"),
+    )
+
     def __init__(self, problem: Problem, controller: Controller | None, settings: Settings) -> None:
-        self.problem, self.settings = problem, settings
-        self.jitter = DEFAULT_JITTER if settings.jitter is None else settings.jitter
+        self.problem, self.settings, self.jitter = problem, settings, settings.jitter
         training_seed, self.choice_seed, self.test_seed = np.random.SeedSequence(settings.seed).spawn(3)
-        self.rng, worlds = np.random.default_rng(training_seed), settings.worlds or DEFAULT_WORLDS
+        self.rng, worlds = np.random.default_rng(training_seed), settings.worlds
         scored = Simulation(problem.scene, SCORED_WORLDS, settings.dtype, settings.threads)
         inputs = observation_size(problem, scored, settings.data)
         self.examination = Examination(problem, scored, inputs, settings.data, self.jitter)
-        self.initial = controller or actor.new_actor(problem, inputs, settings.hidden or actor.DEFAULT_HIDDEN, self.rng)
+        self.initial = controller or actor.new_actor(problem, inputs, settings.hidden, self.rng)
         scored.run(0, controller=self.initial, record=[], data=settings.data)  # checks it, and lets it be saved
 
         self.weights = dict(self.initial.weights)
@@ -53,18 +55,23 @@ class ShortHorizon:
         self.moments = actor.Moments(np.zeros(inputs), np.ones(inputs), 1.0)
         if self.normalises and controller is not None:
             self.moments = actor.Moments(self.weights[actor.MEAN], self.weights[actor.SCALE], _RESUMED_COUNT)
-        self.critic, self.update = Critic(inputs, self.rng), (settings.optimizer or DEFAULT_OPTIMIZER)._start()
+        self.critic = Critic(inputs, self.rng)
+        self.update = settings.optimizer._start(sum(array.size for array in self.weights.values()))
 
         tally = Tally(problem, self.initial, problem.discount, inputs)
         prepare = partial(Window, tally, self._critic_weights(), settings.data, settings.dtype)
         self.window = prepare(settings.threads, worlds)
+        self.names = self.window.experiment.names
         self.work = settings.cluster._share(partial(prepare, 1), worlds) if settings.cluster else self.window
         self.carry, self.clock = self._starts(), np.zeros(worlds)
         # The first episodes end at different times, so that each window sees all ages.
         self.remaining = self.rng.integers(problem.episode_length, size=worlds) + 1
-        self.sensitivity, self.recent_loss = 0.0, math.nan
+        self.count, self.sensitivity, self.recent_loss = 0, 0.0, math.nan
         self.best = (math.inf, self.weights)
-        self.checkpoints: list[dict[str, Array]] = []
+        self.late_weights: list[dict[str, Array]] = []
+
+    def blank(self, name: str) -> dict[str, Array]:
+        return self.weights
 
     def _critic_weights(self) -> dict[str, Array]:
         return self.critic.target(self.moments.mean, self.moments.scale)
@@ -74,17 +81,17 @@ class ShortHorizon:
         return self.window.present_carry()
 
     def iterations(self, spent: Callable[[], float]) -> Iterator[list[Sample]]:
-        count, libraries = 0, ThreadpoolController()
+        libraries = ThreadpoolController()
         while (done := spent()) < 1:
-            count += 1
-            if len(self.checkpoints) < sum(done >= share for share in CHECKPOINTS):
-                self.checkpoints.append(self.weights)
+            self.count += 1
+            if len(self.late_weights) < sum(done >= share for share in LATE_SHARES):
+                self.late_weights.append(self.weights)
             # Idle BLAS threads spin, on the cores that the next rollout needs.
             with libraries.limit(limits=1, user_api="blas"):
                 found = self._roll(FIRST_NOISE + done * (LAST_NOISE - FIRST_NOISE))
                 sample = _sample(found)
-                self._note(sample, count)
-                self._step_actor(sample, min(1.0, count / WARM_UP) * max(LAST_RATE, 1 - done))
+                self._note(sample)
+                self._step_actor(sample, min(1.0, self.count / WARM_UP) * max(LAST_RATE, 1 - done))
                 self._fit_critic(found, sample.is_sound)
                 self._go_on(found, sample.is_sound)
             yield [sample]
@@ -99,12 +106,12 @@ class ShortHorizon:
         worlds = {"carry": self.carry, "clock": self.clock, "noise": noise * span * draws}
         return self.work((flat, limit or None), worlds)
 
-    def _note(self, sample: Sample, count: int) -> None:
+    def _note(self, sample: Sample) -> None:
         """Keep the weights at which the recent loss was least, in case training later collapses."""
         loss = sample.rank[1]
         if not math.isnan(loss):
             self.recent_loss = loss if math.isnan(self.recent_loss) else loss + _LOSS_DECAY * (self.recent_loss - loss)
-            if count > WARM_UP and self.recent_loss < self.best[0]:
+            if self.count > WARM_UP and self.recent_loss < self.best[0]:
                 self.best = (self.recent_loss, self.weights)
 
     def _step_actor(self, sample: Sample, rate: float) -> None:
@@ -154,7 +161,7 @@ class ShortHorizon:
 
     def verdict(self) -> Verdict:
         """The choice is made on some starts, in the quicker scene. The scores are taken on others, in the true one."""
-        contenders = map(self.initial.with_weights, (self.weights, self.best[1], *self.checkpoints))
+        contenders = map(self.initial.with_weights, (self.weights, self.best[1], *self.late_weights))
         quick = Simulation(self.window.sim._scene, SCORED_WORLDS, self.settings.dtype, self.settings.threads)
         audition = dataclasses.replace(self.examination, sim=quick)
         best = min(contenders, key=lambda policy: audition.run(policy, self.choice_seed)[0])

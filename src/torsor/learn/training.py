@@ -3,30 +3,35 @@
 from __future__ import annotations
 
 import copy
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from torsor._files import PathLike
 from torsor.errors import TorsorError
 from torsor.jit.threads import available_cores
+from torsor.learn import identity
 from torsor.learn.backpropagation import Backpropagation
 from torsor.learn.budget import Budget
 from torsor.learn.catalogue import as_task
+from torsor.learn.checkpoint import Checkpoint
 from torsor.learn.history import History
 from torsor.learn.interrupts import deferred_interrupt
 from torsor.learn.mlp import layer_sizes
 from torsor.learn.optimizers import Adam, GradientDescent
 from torsor.learn.progress import Iteration, progress_bar
 from torsor.learn.reward_task import RewardTask
-from torsor.learn.settings import Settings, Trainer
+from torsor.learn.settings import Settings, Trainer, defaults_for
 from torsor.learn.shards import Cluster
 from torsor.learn.short_horizon import ShortHorizon
 from torsor.learn.tasks import Function, Task
 from torsor.scene import checks
 from torsor.scene.checks import Array
 from torsor.scene.scene import BaseScene
+from torsor.sim.batch import Batch
 from torsor.sim.controller import Controller
 from torsor.sim.signals import PerStep
 
@@ -43,6 +48,7 @@ class Training:
     diverged: int  # rollouts left out of the gradient because they, or their gradient, blew up
     interrupted: bool  # by Ctrl-C
     scene: BaseScene  # on which the scores were taken: the one given, with a ground if the task needed one
+    resumed_from: int = 0  # the iterations that came from a checkpoint
 
     @property
     def iterations(self) -> int:
@@ -73,6 +79,7 @@ def train(
     cluster: Cluster | None = None,
     progress: bool = True,
     callback: Callable[[Iteration], Any] | None = None,
+    checkpoint: PathLike | None = None,
 ) -> Training:
     """Train a controller's weights. Ctrl-C ends training early, and returns the best policy so far.
 
@@ -90,35 +97,46 @@ def train(
         clip: The largest norm of the gradient that is handed to the optimizer, or None.
         robust: Guard against chaotic gradients, and measure them in units of the loss's sensitivity to the state.
             If False, the optimizer gets the plain mean of the worlds' exact gradients.
-        worlds: Rollouts for each gradient: by default 16, or 64 for a `RewardTask`.
+        worlds: Rollouts for each gradient: by default 16, or 32 for a `RewardTask`.
         jitter: The standard deviation of the noise on every initial velocity (m/s and rad/s): by default 0.02,
             or 0.1 for a `RewardTask`.
         data: The user's own arrays by name, the same in every world, for the loss and the controller to read.
         cluster: A `torsor.interop.ray.Cluster`, over which the worlds are sharded.
         callback: Called after each iteration, with its `iteration`, `seconds`, `loss` and `policy()`. Its time counts.
+        checkpoint: A file that is kept up to date, about every second. If it exists, training resumes from it, and
+            what was spent counts against the budget. One of a run with other arguments is refused.
     """
     if not isinstance(scene, BaseScene):
         raise TorsorError(f"Training needs a scene, not {scene!r}. Build one, or get one from ts.load(name).")
     task, budget = as_task(task, scene), Budget(seconds, iterations)
     _check_objects(controller, hidden, optimizer, cluster, callback)
+    progress, defaults = checks.switch("`progress`", progress), defaults_for(task)
+    batch = Batch(defaults.worlds if worlds is None else worlds, dtype)
     settings = Settings(
-        hidden=None if hidden is None else layer_sizes(hidden),
-        optimizer=optimizer,
+        hidden=layer_sizes(defaults.hidden if hidden is None else hidden),
+        optimizer=optimizer or defaults.optimizer,
         clip=None if clip is None else checks.number("`clip`", clip, checks.POSITIVE),
         robust=checks.switch("`robust`", robust),
-        worlds=None if worlds is None else checks.count("`worlds`", worlds, 1),
-        jitter=None if jitter is None else checks.number("`jitter`", jitter, checks.NOT_NEGATIVE),
+        worlds=batch.worlds,
+        jitter=defaults.jitter if jitter is None else checks.number("`jitter`", jitter, checks.NOT_NEGATIVE),
         data={name: _with_world_axis(name, value) for name, value in checks.by_name("data", data).items()},
         seed=checks.count("`seed`", seed),
-        dtype=dtype,
+        dtype=batch.dtype,
         threads=available_cores() if threads is None else checks.count("`threads`", threads, 1),
         cluster=cluster,
         is_timed=budget.is_timed,
     )
+    file = None if checkpoint is None else Checkpoint(checkpoint)
+    if file is not None:
+        file.claim(identity.of_arguments(scene, task, controller, settings))
     if isinstance(task, Task):
-        return _run(Backpropagation(scene, task, controller, settings), scene, budget, progress, callback)
-    trainer = _short_horizon(scene, task, controller, settings)
-    return _run(trainer, trainer.problem.scene, budget, progress, callback)
+        trainer: Trainer = Backpropagation(scene, task, controller, settings)
+    else:
+        trainer = short_horizon = _short_horizon(scene, task, controller, settings)
+        scene = short_horizon.problem.scene
+    if file is not None:
+        file.claim(identity.of_functions(task, controller, trainer.names.locate))
+    return _run(trainer, scene, budget, file, progress, callback)
 
 
 def _check_objects(controller: Any, hidden: Any, optimizer: Any, cluster: Any, callback: Any) -> None:
@@ -152,24 +170,39 @@ def _short_horizon(
 
 
 def _run(
-    trainer: Trainer, scene: BaseScene, budget: Budget, progress: bool, callback: Callable[[Iteration], Any] | None
+    trainer: Trainer,
+    scene: BaseScene,
+    budget: Budget,
+    checkpoint: Checkpoint | None,
+    progress: bool,
+    callback: Callable[[Iteration], Any] | None,
 ) -> Training:
     history, interrupted = History(), False
+    budget.begin(spent := checkpoint.restore(trainer, history) if checkpoint else 0.0)
+    resumed_from = len(history)
+    if checkpoint and resumed_from and progress:
+        news = f"Resuming from {checkpoint.path}, after {resumed_from} iterations and {spent:.1f} s."
+        is_spent = budget.spent(resumed_from) >= 1
+        print(news + is_spent * " That is the whole budget, so give a larger one to train further.", file=sys.stderr)
     try:
         with progress_bar(progress) as report:
-            budget.begin()
+            budget.begin(spent)
             for samples in trainer.iterations(lambda: budget.spent(len(history))):
                 history.add(samples, budget.elapsed())
+                if checkpoint and checkpoint.is_due:
+                    checkpoint.write(trainer, history, budget.elapsed())
                 report(budget.spent(len(history)), history.figures())
                 if callback is not None:
-                    callback(Iteration(len(history), *history.rows[-1], trainer.snapshot()))
-    except KeyboardInterrupt:
+                    callback(Iteration(len(history), history.times[-1], history.losses[-1], trainer.snapshot()))
+        if checkpoint and len(history) > resumed_from:
+            checkpoint.write(trainer, history, budget.elapsed())
+    except KeyboardInterrupt:  # it may have cut an iteration in two, so the last checkpoint stands
         interrupted = True
     with deferred_interrupt() as late_interrupts:
         policy, scores, initial_scores = trainer.verdict()
-    times, losses = np.array(history.rows).reshape(-1, 2).T
+    losses, times = np.array(history.losses[: len(history)]), np.array(history.times)
     interrupted |= bool(late_interrupts)
-    return Training(policy, losses, times, scores, initial_scores, history.diverged, interrupted, scene)
+    return Training(policy, losses, times, scores, initial_scores, history.diverged, interrupted, scene, resumed_from)
 
 
 def _with_world_axis(name: str, value: Any) -> Any:
