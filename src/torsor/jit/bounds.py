@@ -13,7 +13,6 @@ import threading
 import weakref
 from typing import Any
 
-import llvmlite.binding as llvm
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 from numpy.typing import NDArray
@@ -25,7 +24,7 @@ ENABLED = os.environ.get("TORSOR_CHECK_BOUNDS") == "1"
 _TAG_SHIFT = 48
 _HOST_TAGS = 2**15  # the tags above are those of local arrays, and hold their size in bytes
 LOCAL_ALIGNMENT = 2**15  # of a local array whose address is taken, so that any address in it tells where it starts
-_SYMBOL = "torsor_extents"
+SYMBOL = "torsor_extents"
 
 # [tag] = (first byte, end). The rows after the last tag are the fault, and the place where stray accesses go.
 _extents = np.zeros((_HOST_TAGS + 8, 2), np.int64)
@@ -33,17 +32,16 @@ _fault = _extents[_HOST_TAGS]
 _tags: dict[tuple[int, int], int] = {}
 _free_tags = collections.deque(range(1, _HOST_TAGS) if ENABLED else ())
 _lock = threading.RLock()
-if ENABLED:
-    llvm.add_symbol(_SYMBOL, _extents.ctypes.data)
+TABLE_ADDRESS = _extents.ctypes.data
 
-CHECKS = f"""@{_SYMBOL} = external global i64
+CHECKS = f"""@{SYMBOL} = external global i64
 define internal ptr @checked(ptr %tagged, i64 %bytes) noinline nounwind {{ \
 %whole = ptrtoint ptr %tagged to i64 \
 %tag = lshr i64 %whole, {_TAG_SHIFT} \
 %start = and i64 %whole, {2**_TAG_SHIFT - 1} \
 %stop = add i64 %start, %bytes \
 %row = and i64 %tag, {_HOST_TAGS - 1} \
-%extent = getelementptr [2 x i64], ptr @{_SYMBOL}, i64 %row \
+%extent = getelementptr [2 x i64], ptr @{SYMBOL}, i64 %row \
 %listed.first = load volatile i64, ptr %extent \
 %end.place = getelementptr i64, ptr %extent, i64 1 \
 %listed.end = load volatile i64, ptr %end.place \
@@ -58,16 +56,16 @@ define internal ptr @checked(ptr %tagged, i64 %bytes) noinline nounwind {{ \
 br i1 %is.inside, label %inside, label %outside \
 inside: %plain = inttoptr i64 %start to ptr ret ptr %plain \
 outside: %offset = sub i64 %start, %first %size = sub i64 %end, %first call void @fault(i64 %offset, i64 %size) \
-ret ptr getelementptr ([2 x i64], ptr @{_SYMBOL}, i64 {_HOST_TAGS + 2}) }}
+ret ptr getelementptr ([2 x i64], ptr @{SYMBOL}, i64 {_HOST_TAGS + 2}) }}
 define internal i64 @within(i64 %index, i64 %count) noinline nounwind {{ \
 %is.inside = icmp ult i64 %index, %count \
 br i1 %is.inside, label %inside, label %outside \
 inside: ret i64 %index \
 outside: call void @fault(i64 %index, i64 %count) ret i64 0 }}
 define internal void @fault(i64 %place, i64 %size) noinline nounwind {{ \
-store volatile i64 %place, ptr getelementptr ([2 x i64], ptr @{_SYMBOL}, i64 {_HOST_TAGS}, i64 0) \
+store volatile i64 %place, ptr getelementptr ([2 x i64], ptr @{SYMBOL}, i64 {_HOST_TAGS}, i64 0) \
 %mark = add i64 %size, 1 \
-store volatile i64 %mark, ptr getelementptr ([2 x i64], ptr @{_SYMBOL}, i64 {_HOST_TAGS}, i64 1) \
+store volatile i64 %mark, ptr getelementptr ([2 x i64], ptr @{SYMBOL}, i64 {_HOST_TAGS}, i64 1) \
 ret void }}"""
 
 

@@ -6,6 +6,7 @@ import contextlib
 import functools
 import hashlib
 import os
+import uuid
 from pathlib import Path
 
 import llvmlite
@@ -14,26 +15,37 @@ import platformdirs
 from torsor._files import write_atomically
 from torsor.errors import TorsorError
 
+MOST_BYTES = 2**29  # of all entries; an engine takes about one megabyte
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
-_TRACED_SOURCE = ("jit/*.py", "math/*.py", "scene/*.py", "physics/**/*.py", "sim/kernels.py")
+_ENTRIES = "[0-9a-f]" * 2 * _CHECKSUM_BYTES + ".o"  # the folder may hold the user's files too
+_TRACED_SOURCE = (
+    *("jit/*.py", "math/*.py", "scene/*.py", "physics/**/*.py"),
+    *("sim/kernels.py", "sim/functions.py", "sim/signals.py"),
+)
+
+
+def _source_digest() -> str:
+    """Any change to the traced packages may change any kernel. Without their source, nothing can be trusted."""
+    package = Path(__file__).parent.parent
+    sources = [path.read_bytes() for pattern in _TRACED_SOURCE for path in sorted(package.glob(pattern))]
+    return hashlib.sha256(b"".join(sources)).hexdigest() if sources else uuid.uuid4().hex
+
+
+_SOURCE_DIGEST = _source_digest()  # now, since an upgrade may replace the files under a running program
 
 
 def directory() -> Path:
-    return Path(os.environ.get("TORSOR_CACHE_DIR") or platformdirs.user_cache_dir("torsor"))
-
-
-@functools.cache
-def _source_digest() -> str:
-    """Any change to the traced packages may change any kernel."""
-    digest, package = hashlib.sha256(), Path(__file__).parent.parent
-    for pattern in _TRACED_SOURCE:
-        for path in sorted(package.glob(pattern)):
-            digest.update(path.read_bytes())
-    return digest.hexdigest()
+    """Raises OSError for a user without a home."""
+    if chosen := os.environ.get("TORSOR_CACHE_DIR"):
+        return Path(os.path.expanduser(chosen))
+    with contextlib.suppress(RuntimeError):
+        if (folder := Path(platformdirs.user_cache_dir("torsor"))).is_absolute():
+            return folder
+    raise OSError("there is no cache folder")
 
 
 def _path(key: str) -> Path:
-    return directory() / f"{hashlib.sha256(f'{llvmlite.__version__} {_source_digest()} {key}'.encode()).hexdigest()}.o"
+    return directory() / f"{hashlib.sha256(f'{llvmlite.__version__} {_SOURCE_DIGEST} {key}'.encode()).hexdigest()}.o"
 
 
 def _checksum(path: Path, code: bytes) -> bytes:
@@ -41,16 +53,39 @@ def _checksum(path: Path, code: bytes) -> bytes:
 
 
 def load(key: str) -> bytes | None:
-    path = _path(key)
     try:
+        path = _path(key)
+        if not path.is_file() or path.stat().st_size > MOST_BYTES:
+            return None
         stored = path.read_bytes()
     except OSError:
         return None
+    with contextlib.suppress(OSError):
+        os.utime(path)  # so that it is evicted last
     code = stored[_CHECKSUM_BYTES:]
     return code if stored[:_CHECKSUM_BYTES] == _checksum(path, code) else None
 
 
 def store(key: str, code: bytes) -> None:
-    path = _path(key)
-    with contextlib.suppress(TorsorError), write_atomically(path) as file:
-        file.write(_checksum(path, code) + code)
+    with contextlib.suppress(TorsorError, OSError):
+        path = _path(key)
+        _evict(path.parent)
+        path.unlink(missing_ok=True)  # whatever is there could not be loaded, and may be a link or a pipe
+        with write_atomically(path) as file:
+            file.write(_checksum(path, code) + code)
+
+
+@functools.cache
+def _evict(folder: Path) -> None:
+    """Keep the entries that were used last. Once in a process is enough."""
+    entries = []
+    for path in folder.glob(_ENTRIES):
+        with contextlib.suppress(OSError):
+            status = path.stat()
+            entries.append((status.st_mtime, status.st_size, path))
+    total = 0
+    for _, size, path in sorted(entries, reverse=True):
+        total += size
+        if total > MOST_BYTES:
+            with contextlib.suppress(OSError):
+                path.unlink()

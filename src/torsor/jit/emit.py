@@ -14,11 +14,15 @@ from torsor.jit.prune import enclosing_loop, live_nodes
 from torsor.jit.target import Target
 
 ENTRY = "kernel"
+_LINES_IN_A_SPLIT = 300
 
 
-def emit_module(body: Block, arity: int, target: Target) -> str:
-    """A module whose function `ENTRY` takes `arity` 64-bit integers and returns one."""
-    emitter = (_CheckedEmitter if bounds.ENABLED else _Emitter)(target, _Module(live_nodes(body)))
+def emit_module(body: Block, arity: int, target: Target, splits: bool = False) -> str:
+    """A module whose function `ENTRY` takes `arity` 64-bit integers and returns one.
+
+    With `splits`, long straight code is cut into blocks, since LLVM's time is quadratic in the length of each.
+    """
+    emitter = (_CheckedEmitter if bounds.ENABLED else _Emitter)(target, _Module(live_nodes(body), splits))
     emitter.block(body)
     entry = emitter.definition([f"i64 %parameter{i}" for i in range(arity)])
     parts = (f"define internal i64 @{name}{text}" for text, name in emitter.module.functions.items())
@@ -28,6 +32,7 @@ def emit_module(body: Block, arity: int, target: Target) -> str:
 @dataclass
 class _Module:
     live: set[Value]
+    splits: bool
     declarations: dict[str, None] = field(default_factory=dict)
     fields: dict[Hashable, int] = field(default_factory=dict)  # their numbers
     functions: dict[str, str] = field(default_factory=dict)  # their names, by their text
@@ -45,6 +50,14 @@ class _Emitter(Writer):
     def __init__(self, target: Target, module: _Module) -> None:
         super().__init__(target, module.live, module.declarations, module.fields)
         self.module, self.may_pause = module, False
+        self.last_split = 0
+
+    def node(self, node: Value) -> str:
+        if self.module.splits and len(self.lines) > self.last_split + _LINES_IN_A_SPLIT:
+            zero = self.assign('call i64 asm sideeffect "", "=r,0"(i64 0)')  # which LLVM cannot see through
+            self.return_if(self.assign(f"icmp ne i64 {zero}, 0"), zero)
+            self.last_split = len(self.lines)
+        return super().node(node)
 
     def definition(self, parameters: list[str]) -> str:
         head = f"({', '.join(parameters)}) noinline nounwind {{"

@@ -59,6 +59,12 @@ class Formula:
         return json.dumps({"steps": self.steps, "outputs": self.outputs}, separators=(",", ":"))
 
     @functools.cached_property
+    def size(self) -> int:
+        """Its steps, and the numbers that go into its products and out of it."""
+        products = sum(len(indices) for op, indices, _ in self.steps if op == "matrix_times")
+        return len(self.steps) + products + sum(map(len, self.outputs.values()))
+
+    @functools.cached_property
     def inputs(self) -> list[str]:
         return list(dict.fromkeys(detail[0] for op, _, detail in self.steps if op in ("input", "matrix_times")))
 

@@ -6,7 +6,9 @@ import ctypes
 import functools
 import gc
 import logging
+import os
 import threading
+import weakref
 from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any
@@ -26,18 +28,28 @@ _lock = threading.RLock()  # LLVM's global state is not safe in threads
 _loaded: OrderedDict[str, Kernel] = OrderedDict()
 _subroutines: dict[tuple[Callable[..., None], Target], str] = {}
 
+if hasattr(os, "register_at_fork"):  # a child must not inherit a compilation that no thread will finish
+    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+
 
 class Kernel:
     """Machine code that takes `arity` integers (sizes and addresses) and returns one. A call lets go of the GIL."""
 
     def __init__(self, code: bytes, arity: int) -> None:
-        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine(host()))  # owns the code
-        self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
-        self._engine.finalize_object()
-        self.address: int = self._engine.get_function_address(ENTRY)
-        self.call: Callable[..., int] = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * arity)(self.address)
-        if bounds.ENABLED:
-            self.call = functools.partial(_call_checked, self.call)
+        # JITLink keeps code and constants together, as ARM needs. MCJIT's way to do that aborts on some sizes.
+        session = llvm.create_lljit_compiler(_machine(host()), use_jit_link=os.name != "nt")
+        builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process().export_symbol(ENTRY)
+        library = builder.import_symbol(bounds.SYMBOL, bounds.TABLE_ADDRESS).link(session, ENTRY)
+        self.address: int = library[ENTRY]
+        function = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * arity)(self.address)
+        weakref.finalize(function, _unload, library, session).atexit = False  # a daemon thread may still be in it
+        self.call: Callable[..., int] = functools.partial(_call_checked, function) if bounds.ENABLED else function
+
+
+def _unload(library: Any, session: Any) -> None:
+    with _lock:
+        library.close()
+        session.close()
 
 
 def _call_checked(function: Callable[..., int], *arguments: int) -> int:
@@ -54,14 +66,16 @@ def compile_kernel(
     key: str | None = None,
     title: str = "",
     packs: bool = False,
+    hurries: bool = False,
 ) -> Kernel:
     """Trace and compile `function`, unless that was done before.
 
     `key` must identify the traced code among all that the package's source can produce; a hit then skips even the
     tracing. Without it, the code identifies itself. A kernel with a `title` is announced if it has to be compiled.
     With `packs`, LLVM looks for scalar operations of a single world to do side by side, which rounds the same.
+    With `hurries`, the code is slower, but the time to compile it grows with its length and not with the square.
     """
-    source = None if key is not None else trace(function, arity, target)
+    source = None if key is not None else trace(function, arity, target, hurries)
     identity = f"{target} {bounds.ENABLED} {key or source}"
     with _lock:
         if identity not in _loaded:
@@ -69,9 +83,8 @@ def compile_kernel(
             if code is None:
                 if title:
                     _log.warning("Compiling %s (%s x %d); later runs reuse it.", title, target.dtype, target.lanes)
-                code = object_code(
-                    source or trace(function, arity, target), target.processor, packs and target.lanes == 1
-                )
+                source = source or trace(function, arity, target, hurries)
+                code = object_code(source, target.processor, packs and target.lanes == 1 and not hurries, hurries)
                 cache.store(identity, code)
             _loaded[identity] = Kernel(code, arity)
             if len(_loaded) > _MOST_LOADED:
@@ -80,7 +93,7 @@ def compile_kernel(
         return _loaded[identity]
 
 
-def trace(function: Callable[..., Index | None], arity: int, target: Target) -> str:
+def trace(function: Callable[..., Index | None], arity: int, target: Target, hurries: bool = False) -> str:
     """The LLVM module of `function`."""
     was_collecting = gc.isenabled()
     gc.disable()  # nothing that a trace makes is garbage until it ends, and looking costs a third of its time
@@ -89,14 +102,14 @@ def trace(function: Callable[..., Index | None], arity: int, target: Target) -> 
             result = function(*(record("parameter", Kind.INDEX, (), i) for i in range(arity)))
             if result is not None:
                 return_if(True, result)
-        return emit_module(body, arity, target)
+        return emit_module(body, arity, target, splits=hurries)
     finally:
         if was_collecting:
             gc.enable()
 
 
-def object_code(source: str, processor: Processor, packs: bool = False) -> bytes:
-    machine = _machine(processor)
+def object_code(source: str, processor: Processor, packs: bool = False, hurries: bool = False) -> bytes:
+    machine = _machine(processor, effort=0 if hurries else 2)
     module = llvm.parse_assembly(source)
     module.triple, module.data_layout = processor.triple, str(machine.target_data)
     module.verify()
@@ -126,9 +139,10 @@ def subroutine(function: Callable[..., None], arity: int) -> Value:
     return record("subroutine", Kind.INDEX, (), (function.__name__, source))
 
 
-def _machine(processor: Processor) -> Any:
+def _machine(processor: Processor, effort: int = 2) -> Any:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
+    llvm.initialize_native_asmparser()
     return llvm.Target.from_triple(processor.triple).create_target_machine(
-        cpu=processor.name, features=processor.features, opt=2, jit=True
+        cpu=processor.name, features=processor.features, opt=effort, jit=True
     )

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 import os
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 Job = TypeVar("Job")
 
 _SLICE_SECONDS = 0.05
 _SHARED_SECONDS = 1.5e-3  # a shorter loop loses more to waking threads and to cold caches than it gains
+_USUAL_STACK_BYTES = 2**23
+
+_stack_size_lock = threading.Lock()
 
 
 def available_cores() -> int:
@@ -22,9 +26,13 @@ def available_cores() -> int:
 
 
 @functools.cache
-def _pool(process: int) -> ThreadPoolExecutor:
-    """One pool for each process, since a forked child inherits no threads. They start only as they are needed."""
-    return ThreadPoolExecutor(max_workers=1024, thread_name_prefix="torsor")
+def _pool() -> ThreadPoolExecutor:
+    """Its threads start only as they are needed. It must not run out, since its tasks wait for each other."""
+    return ThreadPoolExecutor(max_workers=2**16, thread_name_prefix="torsor")
+
+
+if hasattr(os, "register_at_fork"):  # a child inherits no threads
+    os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
 def run_jobs(jobs: Sequence[Job], workers: Sequence[Callable[[Job], Iterator[None]]]) -> None:
@@ -34,36 +42,97 @@ def run_jobs(jobs: Sequence[Job], workers: Sequence[Callable[[Job], Iterator[Non
     their next pause, so no native code is running when this returns or raises.
     """
     waiting = list(reversed(jobs))
-    stopping = threading.Event()
+    errors: list[BaseException] = []
 
-    def work(worker: Callable[[Job], Iterator[None]]) -> None:
-        try:
-            while not stopping.is_set():
-                try:
-                    job = waiting.pop()
-                except IndexError:
-                    return
-                for _ in worker(job):
-                    if stopping.is_set():
+    def work(worker: Callable[[Job], Iterator[None]], busy: threading.Lock) -> None:
+        with busy:
+            try:
+                while not errors:
+                    try:
+                        job = waiting.pop()
+                    except IndexError:
                         return
-        except BaseException:
-            stopping.set()
-            raise
+                    for _ in worker(job):
+                        if errors:
+                            return
+            except BaseException as error:
+                errors.append(error)
 
-    helpers = []
+    locks = [threading.Lock() for _ in workers[: max(1, len(jobs))]]
     try:
-        for worker in workers[1 : len(jobs)]:
-            helpers.append(_pool(os.getpid()).submit(work, worker))
-        work(workers[0])
-        for helper in helpers:
-            helper.result()
-    finally:
-        stopping.set()
-        wait(helpers)
+        with contextlib.suppress(RuntimeError):  # out of threads, or Python is exiting: the caller's does the rest
+            for worker, busy in zip(workers[1:], locks[1:], strict=False):
+                _pool().submit(work, worker, busy)
+        work(workers[0], locks[0])
+    except BaseException as error:
+        errors.append(error)
+    for busy in locks[1:]:  # a helper that starts later finds nothing to do
+        _outlast_interruptions(functools.partial(_pass_through, busy), errors)
+    if errors:
+        waiting.clear()
+        try:
+            raise errors[0]
+        finally:
+            errors.clear()  # or its traceback would keep the buffers in a cycle
+
+
+def _pass_through(lock: threading.Lock) -> None:
+    with lock:
+        pass
+
+
+def _outlast_interruptions(wait: Callable[[], object], errors: list[BaseException]) -> None:
+    """However often Ctrl-C is pressed, buffers must not be freed under a kernel."""
+    while True:
+        try:
+            wait()
+            return
+        except BaseException as error:
+            errors.append(error)
+
+
+def call_aside(function: Callable[[int], int], argument: int, stack_bytes: int = 0) -> int:
+    """Call on another thread and wait. Ctrl-C cannot strike there, and it may have a stack of its own size."""
+    outcome: Future[int] = Future()
+
+    def work() -> None:
+        if outcome.set_running_or_notify_cancel():
+            try:
+                outcome.set_result(function(argument))
+            except BaseException as error:
+                outcome.set_exception(error)
+
+    errors: list[BaseException] = []
+    try:
+        if stack_bytes:
+            _start_with_stack(work, stack_bytes)
+        else:
+            _pool().submit(work)
+    except BaseException as error:
+        errors.append(error)
+    if not (errors and outcome.cancel()):
+        _outlast_interruptions(outcome.exception, errors)
+    elif isinstance(errors[0], RuntimeError) and not stack_bytes:  # there is no thread to be had
+        return function(argument)
+    if errors:
+        raise errors[0]
+    return outcome.result()
+
+
+def _start_with_stack(work: Callable[[], None], stack_bytes: int) -> None:
+    with _stack_size_lock:  # the size is a setting of the whole process
+        usual = threading.stack_size(_USUAL_STACK_BYTES + stack_bytes // 2**20 * 2**20)
+        try:
+            threading.Thread(target=work, name="torsor").start()
+        finally:
+            threading.stack_size(usual)
 
 
 class Team:
-    """Threads that share a kernel's loops. No result depends on which thread takes which turns."""
+    """Threads that share a kernel's loops. No result depends on which thread takes which turns.
+
+    The kernel calls back into Python, where Ctrl-C would be lost, so run it with `call_aside`.
+    """
 
     _Part = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
 
@@ -86,14 +155,6 @@ class Team:
 
         run_jobs(range(parts), [work] * self.threads)
         self._seconds_each[function] = sum(spent) / max(count, 1)
-
-    def call(self, kernel: Callable[[int], int], argument: int) -> int:
-        """Run a kernel that calls back. On the main thread, Ctrl-C would strike in the callback and be lost there."""
-        running = _pool(os.getpid()).submit(kernel, argument)
-        try:
-            return running.result()
-        finally:
-            wait([running])
 
 
 class Pace:

@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from torsor.errors import TorsorError
-from torsor.jit import Kernel
 from torsor.jit.threads import Pace, Team
 from torsor.physics.explicit import EXPLICIT
 from torsor.physics.implicit import IMPLICIT
@@ -128,9 +127,6 @@ class Engine:
     def wake(self, state: Array) -> None:
         if self.sleeps:
             self.layout.rows(state, Loose, Role.STATE)[:, :, Loose.quiet.offset] = 0
-
-    def call(self, kernel: Kernel, address: int) -> int:
-        return self.team.call(kernel.call, address) if self.team else kernel.call(address)
 
     def make_room(self, full: Layout, status: int) -> None:
         """Replace a layout that a kernel found too small, unless another thread has already."""

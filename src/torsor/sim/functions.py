@@ -17,12 +17,15 @@ from torsor.jit import Buffer, Scalar, Value
 from torsor.jit.arrays import WeightMatrix, named_array, traced
 from torsor.jit.dense import Journal, matrix_times
 from torsor.jit.formula import Formula
-from torsor.scene import checks
+from torsor.scene import checks, limits
 from torsor.scene.checks import Array
 from torsor.sim.signals import CLOCK, STEP_LENGTH
 
 _BUFFERS = ("weights", "parameters", "carry", "output", "held", "stream")  # in the order that `kernels.py` passes
 _ANNOUNCED_SIZE = 1000  # a formula with fewer steps compiles too quickly to mention
+_OPTIMISED_SIZE = 8000  # one with more would take minutes
+_STACK_CELLS = 8  # at most, for each step of a formula and its adjoint
+_SPARE_STACK_BYTES = 2**20  # that any thread is taken to have
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,9 @@ class World:
 
     def __getitem__(self, name: str) -> Any:
         source = self._locate(name)
-        if source.buffer == "weights" and source.cells.ndim == 2:
+        is_matrix = source.buffer == "weights" and source.cells.ndim == 2
+        limits.FUNCTION_INPUTS.require(sum(source.cells.shape) if is_matrix else source.cells.size, repr(name))
+        if is_matrix:
             return WeightMatrix(name, source.cells.shape)
         return named_array(name, source.cells.shape)
 
@@ -115,6 +120,7 @@ def trace(
         return values
 
     formula = Formula.trace(outputs)
+    limits.OPERATIONS.require(formula.size, what)
     shapes = {name: locate(name).cells.shape for name in formula.inputs}
     return TracedFunction(formula, shapes | {name: shape_of_output(name) for name in formula.outputs})
 
@@ -157,15 +163,16 @@ class UserFunction:
         self.first = dict(zip(placed, itertools.accumulate((c.size for c in placed.values()), initial=0), strict=False))
         wiring = [(s.buffer, s.cells.shape, s.buffer == "weights" and s.cells.tobytes()) for s in self.sources.values()]
         self.key = f"{formula.text} {wiring} {self.first} {period and period.steps} {substeps}"
-        self.kernel = jit.compile_kernel(self._forward, 2 + len(_BUFFERS), target, key=self.key, title=self.title)
+        self.compile = functools.partial(jit.compile_kernel, target=target, hurries=formula.size > _OPTIMISED_SIZE)
+        self.kernel = self.compile(self._forward, 2 + len(_BUFFERS), key=self.key, title=self.title)
+        stack_bytes = _STACK_CELLS * formula.size * target.lanes * target.bits // 8
+        self.stack_bytes = stack_bytes if stack_bytes > _SPARE_STACK_BYTES else 0
 
     @functools.cached_property
     def adjoint(self) -> jit.Kernel:
         title = self.title and f"the gradient of {self.title}"
-        key = f"adjoint {self.key}"
-        return jit.compile_kernel(
-            self._backward, 2 + 2 * len(_BUFFERS), self.target, key=key, title=title, packs=bool(self.formula.products)
-        )
+        key, packs = f"adjoint {self.key}", bool(self.formula.products)
+        return self.compile(self._backward, 2 + 2 * len(_BUFFERS), key=key, title=title, packs=packs)
 
     def _forward(self, passes_done: Value, cells: Value, *addresses: Value) -> None:
         named = zip(_BUFFERS, addresses, strict=True)

@@ -7,7 +7,6 @@ it reads and writes, and the names of its `weights` and `memory`. The arrays `we
 
 from __future__ import annotations
 
-import math
 from collections.abc import Container
 from dataclasses import dataclass
 
@@ -15,7 +14,7 @@ import numpy as np
 
 from torsor._files import PathLike
 from torsor.jit.formula import Formula
-from torsor.scene import checks, limits
+from torsor.scene import checks
 from torsor.scene.checks import Array
 from torsor.sim.archive import Format, Header
 from torsor.sim.functions import Source, TracedFunction, trace
@@ -67,8 +66,6 @@ def rebuild_function(description: Header, weights: Container[str] = ()) -> Trace
     function = TracedFunction(Formula(description["steps"], description["outputs"]), shapes)
 
     def locate(name: str) -> Source:
-        is_matrix = name in weights and len(shapes[name]) == 2
-        limits.FUNCTION_INPUTS.require((sum if is_matrix else math.prod)(map(int, shapes[name])), repr(name))
         return Source("weights" if name in weights else "carry", np.broadcast_to(0, shapes[name]))
 
     return trace("The function", lambda w: function(w), locate, shapes.__getitem__, "control")

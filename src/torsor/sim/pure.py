@@ -119,6 +119,17 @@ class PureSimulation:
             self._engines[worlds].layout = self._engine.layout  # with the room that the first guess has
         return _Wired(self._engines[worlds], plan)
 
+    def _parameters_of(self, vectors: Array) -> Array:
+        if len(self._parameters) == 1:
+            return self._parameters
+        origins = vectors[:, self._origin_cell]
+        if not ((origins >= 0) & (origins < len(self._parameters)) & (origins == np.rint(origins))).all():
+            raise TorsorError(
+                "A state no longer says which world's parameters it has, as happens when states are averaged or "
+                "scaled whole. Write its quantities by name instead."
+            )
+        return self._parameters.take(origins.astype(int), axis=0)
+
     def _operands(self, wired: _Wired, arrays: Sequence[Array]) -> Operands:
         batch, vectors = wired.batch, arrays[0].reshape(wired.batch.worlds, -1)
         guesses, room = vectors[:, self.guess_cell :], wired.rollout.engine.layout.size("solution")
@@ -130,8 +141,7 @@ class PureSimulation:
             weights=np.zeros(0, self.dtype),
             solution=batch.zeros(room),
         )
-        origins = vectors[:, self._origin_cell].astype(int) if len(self._parameters) > 1 else slice(None)
-        operands.parameters[...] = batch.to_lanes(self._parameters[origins])
+        operands.parameters[...] = batch.to_lanes(self._parameters_of(vectors))
         operands.carry[...] = batch.to_lanes(vectors[:, : self.clock_cell])
         operands.held[:, CLOCK], operands.held[:, STEP_LENGTH] = batch.to_lanes(vectors[:, self.clock_cell]), self.dt
         if guesses.shape[1] <= room:

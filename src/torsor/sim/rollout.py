@@ -13,7 +13,7 @@ import numpy as np
 
 from torsor.jit import Kernel, address
 from torsor.jit.target import ALIGNMENT
-from torsor.jit.threads import Pace, run_jobs
+from torsor.jit.threads import Pace, call_aside, run_jobs
 from torsor.scene.checks import Array
 from torsor.scene.tables import NEEDS_ROOM, Role
 from torsor.sim.engine import Engine
@@ -75,6 +75,7 @@ class Rollout:
         self.layout = engine.layout  # another thread's rollout may replace the engine's
         self.kernel = forward_kernel(engine.stepper, engine.batch.target)
         self.functions = {**wiring.functions, **engine.functions}
+        self.stack_bytes = max((function.stack_bytes for function in self.functions.values()), default=0)
         self.pace = Pace(4 * engine.pace.seconds_each) if wiring.functions else engine.pace
         self.backward_pace = Pace(4 * self.pace.seconds_each)
         self.lists = {
@@ -207,15 +208,20 @@ class Rollout:
         (call.carry, call.solution), (call.final, call.final_solution) = ([address(a) for a in end] for end in ends)
         blocks = call.last_block - call.first_block
         for call.first_step, call.last_step in self.pace.slices(*interval, blocks):
-            self.heed(self.engine.call(self.kernel, address(call)))
+            self.heed(self.launch(self.kernel, address(call)))
             call.carry, call.solution = call.final, call.final_solution
             yield
 
     def retreat(self, kernel: Kernel, call: Call, interval: tuple[int, int]) -> Iterator[None]:
         blocks = call.last_block - call.first_block
         for call.first_step, call.last_step in self.backward_pace.slices(*interval, blocks, backward=True):
-            self.heed(kernel.call(address(call)))
+            self.heed(self.launch(kernel, address(call)))
             yield
+
+    def launch(self, kernel: Kernel, arguments: int) -> int:
+        if self.engine.team or self.stack_bytes:
+            return call_aside(kernel.call, arguments, self.stack_bytes)
+        return kernel.call(arguments)
 
     def heed(self, status: int) -> None:
         if status >= NEEDS_ROOM:
@@ -334,7 +340,7 @@ class BareSteps:
         call.steps = call.last_step = steps
         call.prepares = prepares
         began = time.perf_counter()
-        status = self.engine.call(self.rollout.kernel, arguments)
+        status = self.rollout.launch(self.rollout.kernel, arguments)
         if status:
             if status >= NEEDS_ROOM or status & DIVERGED:
                 return False

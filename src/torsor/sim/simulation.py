@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import os
 import threading
+import weakref
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self, TypeVar, cast
 
@@ -32,6 +34,18 @@ from torsor.sim.transfer import transfer
 _DIRECT_SECONDS = 4e-4  # shorter work skips the threads and the pauses
 
 Method = TypeVar("Method", bound=Callable[..., Any])
+
+_alive: weakref.WeakSet[Simulation] = weakref.WeakSet()
+
+
+def _unlock_all() -> None:
+    """A forked child has none of the threads that were in mid-call. It finds their simulations as they were before."""
+    for sim in _alive:
+        sim._lock = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_unlock_all)
 
 
 def _in_turn(method: Method) -> Method:
@@ -64,6 +78,7 @@ class Simulation:
     def __new__(cls, *args: Any, **options: Any) -> Self:
         sim = super().__new__(cls)
         sim._lock = threading.RLock()
+        _alive.add(sim)
         return sim
 
     def __init__(
