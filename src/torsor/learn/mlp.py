@@ -12,7 +12,7 @@ from torsor import math
 from torsor.errors import TorsorError
 from torsor.jit.formula import Formula
 from torsor.learn.tasks import DEFAULT_GOAL
-from torsor.scene import checks
+from torsor.scene import checks, limits
 from torsor.scene.checks import Array
 from torsor.scene.scene import BaseScene
 from torsor.sim.controller import Controller, named_arrays
@@ -91,7 +91,9 @@ class MLP(Controller):
 
 
 def layer_sizes(hidden: Any) -> list[int]:
-    return [checks.count("A layer's size", n, 1) for n in (hidden if np.iterable(hidden) else [hidden])]
+    sizes = [checks.count("A layer's size", n, 1) for n in (hidden if np.iterable(hidden) else [hidden])]
+    limits.UNITS.require(sum(sizes), "`hidden`")
+    return sizes
 
 
 def planar_observation(scene: BaseScene, goal: Sequence[float]) -> Callable[[World], Any]:

@@ -85,9 +85,9 @@ def from_moments(what: str, value: Any, batch: tuple[int, ...] = ()) -> Array:
 def array(what: str, value: Any, allowed: Range = FINITE, dtype: str = "float64", copy: bool = True) -> Array:
     """`value` as a new array of floats, or as it is if `copy` is false and it has the precision."""
     try:
+        if (size := _apparent_size(value)) > _LARGE:
+            limits.require_memory(8 * size, what, "Give fewer numbers", limits.COPIED)
         given = np.asarray(value)
-        if given.size > _LARGE:  # a broadcast view takes no memory until it is copied
-            limits.require_memory(8 * given.size, what, "Give fewer numbers", limits.COPIED)
         if given.dtype.kind not in "biuf" and not all(isinstance(x, numbers.Real) for x in given.flat):
             raise TypeError
         exact = given.astype(dtype if given.dtype == dtype else float, copy=copy)
@@ -107,6 +107,15 @@ def array(what: str, value: Any, allowed: Range = FINITE, dtype: str = "float64"
             place = f" at index {[int(i) for i in index]}" if index else ""
             raise TorsorError(f"{what} must be {allowed.wording}{remark}, but is {found}{place}.")
     return rounded
+
+
+def _apparent_size(value: Any, depth: int = 0) -> int:
+    """A broadcast view, a range or a list that repeats one row takes no memory until it is copied."""
+    if isinstance(value, np.ndarray):
+        return value.size
+    if isinstance(value, list | tuple | range) and value and depth < 64:
+        return len(value) * _apparent_size(value[0], depth + 1)
+    return 1
 
 
 def describe_shape(shape: tuple[int, ...]) -> str:

@@ -34,6 +34,7 @@ SUBSTEPS = Limit(100_000, "substeps", "Shorten dt instead")
 SAMPLES = Limit(1_000_000, "passes in the windows of all joints", "Record the reaction, and filter it afterwards")
 FUNCTION_INPUTS = Limit(200_000, "numbers in one array that a function reads", "Read a smaller array")
 OPERATIONS = Limit(500_000, "operations in a function", "Do less in it, or put large matrices among its `weights`")
+UNITS = Limit(16_384, "hidden units in a network", "Use smaller layers")
 WORLDS = Limit(10_000_000, "worlds", "Run them in several batches")
 THREADS = Limit(1_024, "threads", "Leave `threads` out to use every core")
 STEPS = Limit(10**9, "steps in one call", "Take them in several calls")  # float32 kernels count them in 32 bits

@@ -16,6 +16,7 @@ from torsor.jit.threads import Pace, Team
 from torsor.physics.explicit import EXPLICIT
 from torsor.physics.implicit import IMPLICIT
 from torsor.physics.stepper import Trouble
+from torsor.scene import limits
 from torsor.scene.checks import Array
 from torsor.scene.implicit_tables import Loose
 from torsor.scene.parts import ForceLaw
@@ -45,6 +46,7 @@ class Engine:
         self.model = self.stepper.pack(scene, batch.dtype)
         self.layout, self.quantities = self.model.layout, self.model.quantities
         self.batch, self.dt, self.substeps, self.threads = batch, scene.dt, scene.substeps, threads
+        self._require_memory(self.layout, f"This scene in {batch.worlds:,} worlds", "Use fewer worlds or substeps")
         self.pace = Pace(1e-8 * scene.substeps * (self.layout.size("state") + self.layout.size("work")))
         self.sleeps = scene.sleep
         # Threads that no block of worlds needs share the work of a large world.
@@ -132,7 +134,19 @@ class Engine:
         """Replace a layout that a kernel found too small, unless another thread has already."""
         with self._lock:
             if self.layout is full:
-                self.layout = full.with_room(status)
+                larger = full.with_room(status)
+                self._require_memory(larger, "The table of contacts", "Use fewer worlds, or fewer shapes that overlap")
+                self.layout = larger
+
+    def _require_memory(self, layout: Layout, subject: str, remedy: str) -> None:
+        """A run holds the buffers of its start, of its end and of a spare step, and each thread has some of its own."""
+        carried = layout.size("state") + layout.size("solution")
+        each_world = 3 * (carried + self.substeps * layout.size("report")) + layout.size("parameters")
+        each_thread = 2 * carried + sum(layout.size(name) for name in ("work", "notes", "indices"))
+        share = min(1, self.threads / self.batch.blocks)
+        limits.require_memory(
+            self.batch.bytes_of(each_world) + share * self.batch.bytes_of(each_thread), subject, remedy
+        )
 
     def warn(self, status: int) -> None:
         """Log each kind of trouble once."""

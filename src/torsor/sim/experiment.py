@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 
 from torsor.errors import TorsorError
-from torsor.scene import checks
+from torsor.scene import checks, limits
 from torsor.scene.checks import Array
 from torsor.scene.tables import Role
 from torsor.sim.controller import Controller, named_arrays
 from torsor.sim.engine import Engine
 from torsor.sim.functions import Period, Source, UserFunction, World, trace
 from torsor.sim.namespace import Namespace
-from torsor.sim.rollout import Operands, Outcome, Rollout, Wiring
+from torsor.sim.rollout import Operands, Outcome, Rollout, Wiring, steps_on_tape
 from torsor.sim.signals import Signals
 
 
@@ -78,6 +78,8 @@ class Experiment:
         for name in record:
             self._add_record(name)
 
+        self._require_memory(is_recorded=bool(record))  # before the seconds that compiling may take
+
         each_step = [*record, *(name for key, f in self.functions.items() if key != "loss" for name in f.sources)]
         wiring = Wiring(
             self.carry_size,
@@ -93,6 +95,14 @@ class Experiment:
     @property
     def record_size(self) -> int:
         return len(self.moves.get("recorded", ()))
+
+    def _require_memory(self, is_recorded: bool) -> None:
+        if is_recorded:
+            size = self.engine.batch.bytes_of(self.steps * (self.record_size + 2))  # the time is a float64
+            remedy = "Use fewer worlds or steps, record less, or call `step`, which records nothing"
+            limits.require_memory(size, f"A recording of {self.steps:,} steps", remedy, limits.COPIED)
+        if self.functions.keys() & {"loss", "running"}:
+            steps_on_tape(self.engine, self.carry_size + self.engine.layout.size("solution"), self.steps, threads=1)
 
     def _carry_cells(self, shape: tuple[int, ...]) -> Array:
         cells = np.asarray(self.carry_size + np.arange(math.prod(shape)).reshape(shape))

@@ -14,6 +14,7 @@ import numpy as np
 from torsor.jit import Kernel, address
 from torsor.jit.target import ALIGNMENT
 from torsor.jit.threads import Pace, call_aside, run_jobs
+from torsor.scene import limits
 from torsor.scene.checks import Array
 from torsor.scene.tables import NEEDS_ROOM, Role
 from torsor.sim.engine import Engine
@@ -61,6 +62,16 @@ class Wiring:
     may_sleep: bool = True  # if the scene allows it
     moves: Mapping[str, list[tuple[int, int]]] = field(default_factory=dict)  # (target cell, source cell)
     functions: Mapping[str, UserFunction] = field(default_factory=dict)
+
+
+def steps_on_tape(engine: Engine, slot_size: int, steps: int, threads: int) -> int:
+    """How many a thread's tape holds at once. It refuses if the tapes and the checkpoints between them do not fit."""
+    slot_bytes = engine.batch.bytes_of(slot_size)  # for all worlds
+    step_bytes = engine.substeps * slot_bytes // engine.batch.blocks
+    span = max(1, min(steps, TAPE_BYTES // threads // step_bytes))
+    size = threads * span * step_bytes + (steps - 1) // span * slot_bytes
+    limits.require_memory(size, f"A gradient through {steps:,} steps", "Use fewer steps or worlds", 1 / 2)
+    return span
 
 
 class _TableFull(Exception):
@@ -158,16 +169,14 @@ class Rollout:
         outcome, gradient = self.empty_outcome(steps), self.empty_gradient(operands, final, steps)
         record_cotangents = batch.zeros(steps, outcome.records.shape[2]) if records is None else batch.copy(records)
         addresses |= {f"{name}_adjoint": address(a) for name, a in vars(gradient).items() if name != "solution"}
-        addresses["weights_adjoint"] = address(
-            gradient.weights, before=batch.bytes_of(self.journal_size) // batch.blocks
-        )
+        cell_bytes = batch.target.lanes * operands.carry.itemsize
+        addresses["weights_adjoint"] = address(gradient.weights, before=self.journal_size * cell_bytes)
         addresses["records_adjoint"] = address(record_cotangents)
         addresses["adjoint_limit"] = 0 if limit is None else address(limit)
 
         threads, slot_size = self.threads_for(4 * steps), self.slot_size()
-        cell_bytes = batch.target.lanes * operands.carry.itemsize
         step_bytes = slot_size * engine.substeps * cell_bytes
-        span = max(1, min(steps, TAPE_BYTES // threads // step_bytes))  # steps on the tape at once
+        span = steps_on_tape(engine, slot_size, steps, threads)
         group = max(1, min(batch.blocks // (4 * threads), _CACHED_TAPE_BYTES // (span * step_bytes)))
         bounds, slots = [0, *range(span, steps, span), steps], span * engine.substeps + 1
         between = [(batch.zeros(carry_size), batch.zeros(operands.solution.shape[1])) for _ in bounds[2:]]

@@ -313,10 +313,7 @@ class Simulation:
             data: The user's own arrays by name, for the controller to read.
         """
         names = self._poses_and_controls() if record is None else checks.names("`record`", record)
-        experiment = self._experiment(steps, inputs=inputs, data=data, controller=controller, record=names)
-        remedy = "Use fewer worlds or steps, record less, or call `step`, which records nothing"
-        size = self._batch.bytes_of(experiment.steps * (experiment.record_size + 2))  # the time is a float64
-        limits.require_memory(size, f"A recording of {experiment.steps:,} steps", remedy, limits.COPIED)
+        experiment = self._experiment(steps, inputs=inputs, data=data, controller=controller, record=[*names, "time"])
         clock = self._clock()
         operands, outcome = self._run(experiment)
         times = (clock + np.arange(1, experiment.steps + 1)[:, None]) * self.dt
