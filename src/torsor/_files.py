@@ -9,9 +9,12 @@ import shutil
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO, TypeAlias
+from typing import TYPE_CHECKING, BinaryIO, TypeAlias
 
-from torsor.errors import TorsorError
+from torsor.errors import TorsorError, unknown
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 PathLike: TypeAlias = "str | os.PathLike[str]"
 
@@ -58,3 +61,19 @@ def write_atomically(path: PathLike, durable: bool = False) -> Iterator[BinaryIO
         if partial is not None:
             with contextlib.suppress(OSError):
                 partial.unlink()
+
+
+def figure_format(path: PathLike) -> str:
+    from matplotlib.backend_bases import FigureCanvasBase
+
+    known = FigureCanvasBase.get_supported_filetypes().keys() - {"pgf"}  # that would need LaTeX
+    extension = as_path(path).suffix.lower().lstrip(".") or "png"
+    if extension not in known:
+        raise unknown(f"picture format in {str(path)!r}:", extension, sorted(known))
+    return extension
+
+
+def save_figure(figure: Figure, path: PathLike) -> None:
+    extension = figure_format(path)
+    with write_atomically(path) as file:
+        figure.savefig(file, format=extension, dpi=110)

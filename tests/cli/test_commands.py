@@ -7,6 +7,7 @@ import sys
 import numpy as np
 import pytest
 from PIL import Image
+from walkers import table_urdf
 
 import torsor as ts
 from torsor.cli import main
@@ -97,6 +98,28 @@ def test_run_sets_and_records(torsor, tmp_path):
     assert (tmp_path / "a.png").is_file()
 
 
+def test_run_goes_on_from_its_snapshot_and_saves_its_recording(torsor, tmp_path):
+    start = "run crawler --set box0.velocity=1,0"
+    assert torsor(f"{start} --seconds 0.2 --recording whole.npz")[0] == 0
+    assert torsor(f"{start} --seconds 0.1 --snapshot half")[0] == 0
+    assert torsor("run half --seconds 0.1 --recording rest.npz --record energy")[0] == 0
+    whole, rest = ts.load_recording(tmp_path / "whole.npz"), ts.load_recording(tmp_path / "rest.npz")
+    for name in ("time", "box0.position"):
+        np.testing.assert_array_equal(rest[name], whole[name][100:])
+    assert "box0.mass  0.5 kg" in torsor("run half --seconds 0.01 --set box0.mass=0.5 --record box0.mass")[1]
+    for option in ("--set dt=0.1", "--dtype float32"):
+        assert "goes on as it was saved" in torsor(f"run half {option}")[1]
+
+
+@pytest.mark.parametrize(
+    ("options", "height"), [("", 0.32), ("--no-ground", -9.81 / 2), ("--fixed-base", 0), ("--set gravity=0,0,0", 0)]
+)
+def test_a_free_urdf_robot_stands_on_a_ground(torsor, tmp_path, options, height):
+    table_urdf(tmp_path)
+    assert torsor(f"run table.urdf --seconds 1 --record plank.position --csv a {options}")[0] == 0
+    assert np.loadtxt(tmp_path / "a", delimiter=",", skiprows=1)[-1, 3] == pytest.approx(height, abs=0.01)
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [
@@ -112,6 +135,16 @@ def test_run_sets_and_records(torsor, tmp_path):
         ("train biped --resume broken.py", "not a Torsor policy"),
         ("train biped --out broken.py/out", "Cannot make the folder"),
         ("train broken.py", "broken.py, line 2: ZeroDivisionError"),
+        ("train biped --hidden 1e9", "hidden units"),
+        ("train biped --steps 1000000000", "steps in a rollout"),
+        ("train biped --threads 1000000", "threads"),
+        ("train cartpole --horizon 1000000000", "horizon"),
+        ("run crawler --seconds 1e300", "--seconds 1e+300"),
+        ("run crawler --seconds 1000 --csv out/a.csv --plot a.xyz", "picture format"),
+        ("run crawler --seconds 1000 --csv broken.py/a.csv", "Cannot make the folder"),
+        ("run crawler --seconds 1000 --gif .", "is a folder"),
+        ("run crawler --seconds 1000 --goal 1,2,3", "The goal"),
+        ("run missing.npz", "Cannot read the snapshot"),
         ("run crawler --set box0.mass=-1", "box0.mass"),
         ("run crawler --record box0.postion", "Did you mean 'box0.position'"),
         ("run crawler --set spring0.stiffness=1e9", "diverged at step"),

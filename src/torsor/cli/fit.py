@@ -7,7 +7,16 @@ from typing import Annotated, Any
 
 import typer
 
-from torsor.cli.options import FixedBase, SceneArgument, Strict, Threads, output_folders, parse_numbers, write_json
+from torsor.cli.options import (
+    FixedBase,
+    StartArgument,
+    Strict,
+    Threads,
+    output_folders,
+    parse_numbers,
+    parse_pairs,
+    write_json,
+)
 from torsor.cli.setting_up import set_up
 from torsor.errors import TorsorError
 from torsor.learn.fitting.fit import fit as fit_parameters
@@ -18,7 +27,7 @@ def _repeated(flag: str, metavar: str, explanation: str) -> Any:
 
 
 def fit(
-    source: SceneArgument,
+    source: StartArgument,
     data: Annotated[list[Path], _repeated("--data", "FILE", "A CSV file of trajectories; may be repeated.")],
     names: Annotated[list[str], _repeated("--fit", "NAME ...", "The parameters to estimate.")],
     more_names: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
@@ -40,34 +49,26 @@ def fit(
     fixed_base: FixedBase = None,
 ) -> None:
     """Estimate parameters from measured trajectories."""
+    ranges, sigmas = parse_pairs("--bounds", bounds, "NAME=LOW,HIGH"), parse_pairs("--noise", noise, "NAME=SIGMA")
+    mapped = parse_pairs("--column", columns, "NAME=COLUMNS, such as time=t")
     sim = set_up(source, assignments, strict, fixed_base, threads=threads)
     with output_folders(*filter(None, [out])):
         result = fit_parameters(
             sim,
             data,
             [*names, *(more_names or [])],
-            bounds={name: parse_numbers(f"--bounds {name}", text) for name, text in _pairs("--bounds", bounds).items()},
-            columns=_pairs("--column", columns),
+            bounds={name: parse_numbers(f"--bounds {name}", text) for name, text in ranges.items()},
+            columns=mapped,
             start=start,
             window=window,
             hold=hold,
-            noise={name: _number(f"--noise {name}", text) for name, text in _pairs("--noise", noise).items()},
+            noise={name: _number(f"--noise {name}", text) for name, text in sigmas.items()},
             seconds=seconds,
         )
         print(result)
         if out is not None:
             write_json(out / "summary.json", {"scene": source, **result._summary()})
             result.plot(out / "fit.png")
-
-
-def _pairs(flag: str, texts: list[str] | None) -> dict[str, str]:
-    pairs = {}
-    for text in texts or []:
-        name, equals, value = text.rpartition("=")
-        if not equals:
-            raise TorsorError(f"{flag} takes a name, an equals sign and a value, not {text!r}. See torsor fit --help.")
-        pairs[name.strip()] = value.strip()
-    return pairs
 
 
 def _number(what: str, text: str) -> float:

@@ -6,7 +6,7 @@ import contextlib
 import json
 import os
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -20,12 +20,16 @@ from torsor.scene.scene import BaseScene
 SceneArgument = Annotated[
     str, typer.Argument(metavar="SCENE", help="A built-in name, or an MJCF, URDF or Python file.")
 ]
+StartArgument = Annotated[
+    str, typer.Argument(metavar="SCENE", help="A built-in name, an MJCF, URDF or Python file, or a snapshot (.npz).")
+]
 Strict = Annotated[bool, typer.Option(help="Refuse a model that has physics which Torsor lacks.")]
 FixedBase = Annotated[
     bool | None, typer.Option("--fixed-base/--free-base", help="For URDF: whether the root link is fixed.")
 ]
 Policy = Annotated[Path | None, typer.Option(metavar="FILE", help="Play a trained controller.")]
-Precision = Annotated[str, typer.Option(help="float32 or float64.")]
+Ground = Annotated[bool, typer.Option(help="For URDF: give a robot with a free base a ground to stand on.")]
+Precision = Annotated[str | None, typer.Option(help="float32, or by default float64.")]
 Threads = Annotated[int | None, typer.Option(help="Threads to use; all cores by default.")]
 Size = Annotated[int, typer.Option(min=16, max=4096, help="Width and height of pictures, in pixels.")]
 Frames = Annotated[Path | None, typer.Option(metavar="DIR", help="Write PNG frames into this folder.")]
@@ -57,6 +61,16 @@ def parse_numbers(what: str, text: str) -> list[float]:
         return [float(part) for part in text.strip().strip("()[]").split(",")]
     except ValueError:
         raise TorsorError(f"{what} takes numbers separated by commas, such as 0.5,1, not {text!r}.") from None
+
+
+def parse_pairs(flag: str, texts: Sequence[str] | None, form: str) -> dict[str, str]:
+    pairs = {}
+    for text in texts or []:
+        name, equals, value = text.rpartition("=")
+        if not equals:
+            raise TorsorError(f"{flag} takes {form}, not {text!r}.")
+        pairs[name.strip()] = value.strip()
+    return pairs
 
 
 def write_json(path: Path, contents: dict[str, Any]) -> None:

@@ -2,32 +2,36 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
 from typing import Annotated
 
 import numpy as np
 import typer
 
+from torsor._files import figure_format
 from torsor.cli.options import (
     FixedBase,
     Frames,
+    Ground,
     Policy,
     Precision,
-    SceneArgument,
     Size,
+    StartArgument,
     Strict,
     faults_of,
+    output_folders,
     parse_numbers,
 )
 from torsor.cli.setting_up import Assignments, set_up
 from torsor.errors import TorsorError
-from torsor.scene import checks
+from torsor.scene import checks, limits
 from torsor.sim.controller import load_policy
 from torsor.view.player import Player
 
 
 def run(
-    source: SceneArgument,
+    source: StartArgument,
     seconds: Annotated[float, typer.Option(help="Simulated time.")] = 2.0,
     assignments: Assignments = None,
     press: Annotated[
@@ -43,39 +47,62 @@ def run(
     plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Plot the recording.")] = None,
     gif: Annotated[Path | None, typer.Option(metavar="FILE", help="Write an animation.")] = None,
     frames: Frames = None,
+    recording: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Save the recording, for ts.load_recording.")
+    ] = None,
+    snapshot: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE.npz", help="Save the last state. Give it as the SCENE to go on from it."),
+    ] = None,
     size: Size = 512,
     goal: Annotated[str | None, typer.Option(metavar="X,Y[,Z]", help="Mark this point in pictures.")] = None,
-    dtype: Precision = "float64",
+    dtype: Precision = None,
     strict: Strict = True,
     fixed_base: FixedBase = None,
+    ground: Ground = True,
 ) -> None:
     """Simulate a scene, and print the last value of what is recorded."""
     if more_records and not record:
         raise TorsorError(f"Unexpected argument {more_records[0]!r}. Put --record before the names of quantities.")
-    sim = set_up(source, assignments, strict, fixed_base, dtype=dtype)
+    sim = set_up(source, assignments, strict, fixed_base, ground, dtype=dtype)
     controller = None if policy is None else load_policy(policy)
     marker = None if goal is None else parse_numbers("--goal", goal)
-    steps = round(checks.number("--seconds", seconds, checks.POSITIVE) / sim.dt)
+    steps = round(min(checks.number("--seconds", seconds, checks.POSITIVE) / sim.dt, 1e18))
     if not steps:
         raise TorsorError(f"--seconds {seconds} is less than one step of {sim.dt} s. Give a longer time.")
+    limits.STEPS.require(steps, f"--seconds {seconds:g}, in steps of {sim.dt:g} s,")
+    files = [path for path in (csv, plot, gif, recording, snapshot) if path]
+    _check_outputs(files, plot, marker, sim._scene._dimensions)
 
     names = [*(record or []), *(more_records or [])]
-    with faults_of(source), Player(sim, controller) as player:
-        _schedule(player, press or [])
-        log = player._record(steps, names or sim._poses_and_controls(), for_pictures=bool(gif or frames))
-    chosen = log._only(names or log)
-    if csv:
-        chosen.to_csv(csv)
-    if plot:
-        chosen.plot(plot)
-    if gif:
-        log.to_gif(gif, size=size, goal=marker)
-    if frames:
-        log.to_frames(frames, size=size, goal=marker)
+    with output_folders(*(path.parent for path in files if not os.path.exists(path)), *filter(None, [frames])):
+        with faults_of(source), Player(sim, controller) as player:
+            _schedule(player, press or [])
+            log = player._record(steps, names or sim._poses_and_controls(), bool(gif or frames or recording))
+        chosen = log._only(names or log)
+        for path, write in ((snapshot, sim.save), (recording, log.save), (csv, chosen.to_csv), (plot, chosen.plot)):
+            if path:
+                write(path)
+        for path, draw in ((gif, log.to_gif), (frames, log.to_frames)):
+            if path:
+                draw(path, size=size, goal=marker)
     width = max(map(len, chosen.names))
     for name in chosen.names:
         values = " ".join(f"{x:.6g}" for x in np.ravel(chosen[name][-1]))
         print(f"{name:{width}}  {values} {chosen._channels[name].unit}".rstrip())
+
+
+def _check_outputs(files: list[Path], plot: Path | None, marker: list[float] | None, dimensions: int) -> None:
+    """Before the run, which may be long."""
+    for path in files:
+        if os.path.isdir(path):
+            raise TorsorError(f"{str(path)!r} is a folder. Name a file to write.")
+    if plot:
+        figure_format(plot)
+    if marker is not None:
+        from torsor.view.animation import goal_point
+
+        goal_point(marker, dimensions)
 
 
 def _schedule(player: Player, presses: list[str]) -> None:

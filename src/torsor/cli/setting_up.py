@@ -2,15 +2,23 @@
 
 from __future__ import annotations
 
+import os
+import sys
+import zipfile
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
 import typer
 
-from torsor.cli.options import load_scene, parse_numbers
+from torsor.cli.options import load_scene, parse_numbers, parse_pairs
 from torsor.errors import TorsorError
+from torsor.examples import BUILT_IN
+from torsor.formats.parsing import Parser
+from torsor.learn.walker import on_ground
 from torsor.scene import interface
+from torsor.scene.scene import BaseScene
 from torsor.scene.shapes import Impact
 from torsor.sim.simulation import Simulation
 
@@ -27,30 +35,75 @@ _SWITCHES = {"true": True, "1": True, "on": True, "false": False, "0": False, "o
 
 
 def set_up(
-    source: str, assignments: Sequence[str] | None, strict: bool, fixed_base: bool | None, **options: Any
+    source: str,
+    assignments: Sequence[str] | None,
+    strict: bool,
+    fixed_base: bool | None,
+    ground: bool = False,
+    **options: Any,
 ) -> Simulation:
-    """A name is a parameter if the scene has one of it, else a setting, else a quantity."""
-    texts = dict(map(_split, assignments or []))
+    """A name is a parameter if the scene has one of it, else a setting, else a quantity. An option may be None."""
+    texts = parse_pairs("--set", assignments, "NAME=VALUE, such as box0.mass=0.02")
+    options = {name: value for name, value in options.items() if value is not None}
+    if _is_snapshot(source):
+        sim = _restored(source, texts, fixed_base, **options)
+    else:
+        scene = _scene(source, texts, strict, fixed_base)
+        sim = Simulation(_with_ground(scene) if ground and _is_urdf(Path(source)) else scene, **options)
+    _write_quantities(sim, texts)
+    return sim
+
+
+def _is_snapshot(source: str) -> bool:
+    is_archive = source not in BUILT_IN and os.path.isfile(source) and zipfile.is_zipfile(source)
+    return is_archive or source.lower().endswith(".npz")
+
+
+def _is_urdf(path: Path) -> bool:
+    return path.suffix.lower() == ".urdf" or (path.suffix.lower() == ".xml" and Parser().parse(path).tag == "robot")
+
+
+def _scene(source: str, texts: dict[str, str], strict: bool, fixed_base: bool | None) -> BaseScene:
+    """It takes the parameters and the settings out of `texts`."""
     typed = {name: interface.Typed(text, _value(text)) for name, text in texts.items()}
     scene = interface.build(lambda: load_scene(source, strict, fixed_base), typed, are_all_known=False)
-    texts = {name: text for name, text in texts.items() if name not in scene.parameters}
+    for name in scene.parameters:
+        texts.pop(name, None)
     for name in scene._SETTINGS.keys() & texts:
         setattr(scene, name, _setting(name, texts.pop(name), getattr(scene, name)))
-    sim = Simulation(scene, **options)
+    return scene
+
+
+def _with_ground(scene: BaseScene) -> BaseScene:
+    grounded = on_ground(scene)
+    if grounded is not scene:
+        news = (
+            "The robot's base is free, so it starts above a ground. To change that, give --fixed-base or --no-ground."
+        )
+        print(news, file=sys.stderr)
+    return grounded
+
+
+def _restored(
+    source: str, texts: dict[str, str], fixed_base: bool | None, threads: int | None = None, **options: Any
+) -> Simulation:
+    sim = Simulation.restore(source, threads)
+    fixed = [f"--{name}" for name, value in options.items() if value != getattr(sim, name)]
+    fixed += [f"--set {name}" for name in texts if name in sim._scene._SETTINGS and name not in sim]
+    fixed += [] if fixed_base is None else ["--fixed-base" if fixed_base else "--free-base"]
+    if fixed:
+        raise TorsorError(f"The snapshot {source!r} goes on as it was saved, so {fixed[0]} cannot apply. Leave it out.")
+    return sim
+
+
+def _write_quantities(sim: Simulation, texts: dict[str, str]) -> None:
+    scene = sim._scene
     for name, text in texts.items():
         if name not in sim:
             raise sim._quantities.unknown(name, [*scene.parameters, *scene._SETTINGS])
         numbers, shape = np.array(parse_numbers(f"--set {name}", text)), sim[name].shape
         shape = shape if sim.worlds is None or numbers.size == np.prod(shape) else shape[1:]
         sim[name] = numbers.reshape(shape) if numbers.size == np.prod(shape) else numbers.squeeze()
-    return sim
-
-
-def _split(text: str) -> tuple[str, str]:
-    name, equals, value = text.rpartition("=")
-    if not equals:
-        raise TorsorError(f"--set takes NAME=VALUE, such as box0.mass=0.02, not {text!r}.")
-    return name.strip(), value.strip()
 
 
 def _value(text: str) -> Any:

@@ -7,14 +7,14 @@ from typing import Annotated
 
 import typer
 
-from torsor.cli.options import FixedBase, Policy, Precision, SceneArgument, Strict, faults_of
+from torsor.cli.options import FixedBase, Ground, Policy, Precision, StartArgument, Strict, faults_of
 from torsor.cli.setting_up import Assignments, set_up
 from torsor.sim.controller import load_policy
 from torsor.view import viewer
 
 
 def view(
-    source: SceneArgument,
+    source: StartArgument,
     assignments: Assignments = None,
     policy: Policy = None,
     graph: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Graph a quantity; may be repeated.")] = None,
@@ -25,12 +25,13 @@ def view(
     host: Annotated[str, typer.Option(help="The address to listen on. Whoever reaches it controls the scene.")] = (
         viewer.LOOPBACK
     ),
-    dtype: Precision = "float64",
+    dtype: Precision = None,
     strict: Strict = True,
     fixed_base: FixedBase = None,
+    ground: Ground = True,
 ) -> None:
     """Watch a scene in a browser, and push it about. Ctrl-C ends it."""
-    sim = set_up(source, assignments, strict, fixed_base, worlds=worlds, dtype=dtype)
+    sim = set_up(source, assignments, strict, fixed_base, ground, worlds=worlds, dtype=dtype)
     controller = None if policy is None else load_policy(policy)
     with faults_of(source):
         playing = False if paused else None

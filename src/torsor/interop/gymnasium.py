@@ -21,6 +21,7 @@ else:
 __all__ = ["Env", "VectorEnv"]
 
 _LARGEST = np.finfo(np.float32).max
+_MASK = checks.Range("True or False", lambda x: (x == 0) | (x == 1))
 
 
 class Env(gymnasium.Env[Array, Array]):
@@ -39,7 +40,7 @@ class Env(gymnasium.Env[Array, Array]):
         self.observation_space, self.action_space = _spaces(self._worlds)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Array, dict[str, Any]]:
-        super().reset(seed=seed)
+        super().reset(seed=_seed(seed))
         return self._worlds.reset(self.np_random)[0].astype(np.float32), {}
 
     def step(self, action: Array) -> tuple[Array, float, bool, bool, dict[str, Any]]:
@@ -73,11 +74,11 @@ class VectorEnv(gymnasium.vector.VectorEnv[Array, Array, Array]):
         self._is_over = np.zeros(self.num_envs, bool)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Array, dict[str, Any]]:
-        if seed is not None and np.ndim(seed):
+        if isinstance(seed, list | tuple):
             raise TorsorError("The worlds share one generator, so `seed` must be one integer, not one for each.")
-        super().reset(seed=seed)
-        mask = (options or {}).get("reset_mask")
-        mask = None if mask is None else np.asarray(mask)
+        super().reset(seed=_seed(seed))
+        mask = checks.by_name("options", options).get("reset_mask")
+        mask = None if mask is None else checks.shaped("The reset mask", mask, (self.num_envs,), _MASK) > 0
         observations = self._worlds.reset(self.np_random, mask)
         self._is_over[slice(None) if mask is None else mask] = False
         return observations.astype(np.float32), {}
@@ -91,6 +92,10 @@ class VectorEnv(gymnasium.vector.VectorEnv[Array, Array, Array]):
                 values[self._is_over] = 0
         self._is_over = terminated | truncated
         return observations.astype(np.float32), rewards.astype(float), terminated, truncated, {}
+
+
+def _seed(seed: Any) -> int | None:
+    return None if seed is None else checks.count("`seed`", seed)
 
 
 def _spaces(worlds: Environments) -> tuple[gymnasium.Space[Array], gymnasium.Space[Array]]:

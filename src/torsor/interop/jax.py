@@ -67,7 +67,8 @@ class State(BaseState):
     _library = jax.numpy
 
     def _array(self, value: Any) -> Any:
-        return jax.numpy.asarray(value, jax.dtypes.canonicalize_dtype(self._pure.dtype))
+        with np.errstate(over="ignore"):  # what becomes infinite is refused with its name
+            return jax.numpy.asarray(value, jax.dtypes.canonicalize_dtype(self._pure.dtype))
 
     def _call(self, plan: Plan, arrays: Sequence[Any]) -> Sequence[Any]:
         results: Sequence[Any] = _rollout(self._pure, plan, list(arrays))

@@ -42,6 +42,8 @@ class Cluster:
 
     def __init__(self, address: str | None = None, patience: float = 600.0) -> None:
         self._patience = checks.number("`patience`", patience, checks.POSITIVE)
+        if not isinstance(address, str | None):
+            raise TorsorError(f"A Ray address is a string, such as '10.0.0.1:6379', not {address!r}.")
         self._owns_connection = address is not None
         if ray.is_initialized() == self._owns_connection:
             raise TorsorError(
@@ -99,8 +101,8 @@ class Cluster:
             ) from error
 
 
-def _connect(address: Any) -> None:
-    host, _, port = str(address).removeprefix("ray://").rpartition(":")
+def _connect(address: str) -> None:
+    host, _, port = address.removeprefix("ray://").rpartition(":")
     if address != "auto" and not (host and port.isdecimal() and int(port) < 2**16):
         raise TorsorError(f"A Ray address is HOST:PORT, ray://HOST:PORT or auto, not {address!r}.")
     try:

@@ -41,13 +41,13 @@ class BaseState(abc.ABC):
         pure = PureSimulation(sim)
         state = cls(pure, None, {})
         state._vector = state._array(pure.start)
-        return state.replace(values or {})
+        return state.replace(checks.by_name("values", values))
 
     def __repr__(self) -> str:
         return f"<State, with world axes {tuple(np.shape(self._vector)[:-1])}>"
 
     def __getitem__(self, name: str) -> Any:
-        if name == "time":
+        if isinstance(name, str) and name == "time":
             return self._vector[..., self._pure.clock_cell] * self._pure.dt
         quantity = self._pure.quantities[name]
         if quantity.buffer == "state":
@@ -89,7 +89,7 @@ class BaseState(abc.ABC):
         """With the axes (worlds if any, step if any, *the quantity's)."""
         try:
             array, shape = self._array(value), quantity.shape
-        except (TypeError, ValueError) as error:
+        except (TypeError, ValueError, OverflowError) as error:
             raise TorsorError(f"{quantity.name!r} must be a number or an array of numbers: {error}") from None
         if is_inertia(quantity) and array.shape[-2:] != shape and array.shape[-1:] in ((), (3,)):
             array = array[..., None] * self._array(np.eye(3))

@@ -9,6 +9,7 @@ import numpy as np
 
 from torsor import math
 from torsor.errors import TorsorError
+from torsor.learn import limits
 from torsor.learn.catalogue import as_task
 from torsor.learn.episodes import restart
 from torsor.learn.mlp import planar_observation
@@ -36,7 +37,7 @@ class Environments:
             raise TorsorError(f"An environment needs a scene, not {scene!r}. Build one, or get one from ts.load(name).")
         task = as_task(task, scene)
         default_jitter = defaults_for(task).jitter
-        self.jitter = default_jitter if jitter is None else checks.number("`jitter`", jitter, checks.NOT_NEGATIVE)
+        self.jitter = default_jitter if jitter is None else checks.number("`jitter`", jitter, limits.JITTER)
         self.problem = problem = (_with_rewards(task, scene) if isinstance(task, Task) else task)._problem(scene)
         self.sim = sim = Simulation(problem.scene, worlds, dtype, threads)
         self.seconds = problem.stride * problem.period  # of one action

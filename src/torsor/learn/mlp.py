@@ -60,7 +60,11 @@ class MLP(Controller):
             raise TorsorError(
                 "The scene has nothing to control. Add a spring with an `actuation`, or a force law with a `control`."
             )
-        observation = observe or planar_observation(scene, checks.vector("The goal", goal, 2))
+        observation = (
+            planar_observation(scene, checks.vector("The goal", goal, 2))
+            if observe is None
+            else checks.function("`observe`", observe, "the world")
+        )
         inputs = Formula.trace(lambda: {"x": math.concatenate([observation(World(names.locate))])}).outputs["x"]
         widths = layer_sizes(hidden)
         sizes = [checks.count("The number of observations", len(inputs), 1), *widths, controls]
@@ -91,7 +95,8 @@ class MLP(Controller):
 
 
 def layer_sizes(hidden: Any) -> list[int]:
-    sizes = [checks.count("A layer's size", n, 1) for n in (hidden if np.iterable(hidden) else [hidden])]
+    is_several = np.iterable(hidden) and not isinstance(hidden, str | bytes | Mapping)
+    sizes = [checks.count("A layer's size", n, 1) for n in (hidden if is_several else [hidden])]
     limits.UNITS.require(sum(sizes), "`hidden`")
     return sizes
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from torsor.errors import TorsorError
+from torsor.learn import limits
 from torsor.scene import checks
 from torsor.scene.checks import Array
 
@@ -47,7 +48,7 @@ class Adam:
 
 
 def _checked_rate(value: float) -> float:
-    return checks.number("The learning rate", value, checks.POSITIVE)
+    return checks.number("The learning rate", value, limits.SCALE)
 
 
 class Update:

@@ -80,7 +80,7 @@ class _Sequence:
                 f"but has {checks.describe_shape(rows.shape)}."
             )
         held = steps / len(rows) if period is None else checks.number("`period`", period, checks.POSITIVE) / sim.dt
-        self.row_of_step = np.minimum(((np.arange(steps) + 0.5) / held).astype(int), len(rows))
+        self.row_of_step = np.minimum((np.arange(steps) + 0.5) / max(held, 1e-9), len(rows)).astype(int)
         if not np.isin(np.arange(len(rows)), self.row_of_step).all():
             raise TorsorError(
                 f"The {len(rows)} rows for {name!r} do not fit into {steps} steps, with at least a step for each. "

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,6 +10,7 @@ import numpy as np
 
 from torsor import math
 from torsor.errors import TorsorError
+from torsor.learn import limits
 from torsor.learn.controls import control_range
 from torsor.learn.readout import one_number
 from torsor.learn.tasks import Function
@@ -73,6 +73,8 @@ class RewardTask:
 
     def _period(self, scene: BaseScene, wished: float) -> float:
         """The task's own period if it has one, or else the whole number of steps nearest to `wished`."""
+        for name, seconds in (("duration", self.duration), ("period", self.period or wished)):
+            limits.TASK_STEPS.require(int(min(seconds / scene.dt, 1e18)), f"A task's `{name}` of {seconds:g} s")
         steps = max(1, round((self.period or wished) / scene.dt))
         if self.period is not None and abs(steps * scene.dt - self.period) > 1e-6 * self.period:
             raise TorsorError(
@@ -143,10 +145,4 @@ class Problem:
 
 
 def _function(name: str, function: Any, *arguments: str) -> Any:
-    try:
-        inspect.signature(function).bind(*arguments)
-    except TypeError:
-        raise TorsorError(
-            f"A task's `{name}` must be a function of {' and '.join(arguments)}, not {function!r}."
-        ) from None
-    return function
+    return checks.function(f"A task's `{name}`", function, *arguments)

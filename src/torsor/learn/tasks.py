@@ -9,6 +9,7 @@ import numpy as np
 
 from torsor import math
 from torsor.errors import TorsorError
+from torsor.learn import limits
 from torsor.scene import checks
 from torsor.scene.scene import BaseScene
 from torsor.sim.functions import World
@@ -29,8 +30,11 @@ class Task:
     ) -> None:
         if loss is None and running is None and type(self) is Task:
             raise TorsorError("A task needs a `loss`, a `running` loss, or both.")
-        self.loss, self.running = loss, running
-        self.steps = checks.count("A task's `steps`", steps, 1)
+        self.loss: Function | None = None if loss is None else checks.function("A task's `loss`", loss, "the world")
+        self.running: Function | None = (
+            None if running is None else checks.function("A task's `running`", running, "the world")
+        )
+        self.steps = limits.TASK_STEPS.require(checks.count("A task's `steps`", steps, 1), "A task's `steps`")
 
     def _loss(self, scene: BaseScene) -> Function | None:
         return self.loss

@@ -13,7 +13,7 @@ import numpy as np
 from torsor._files import PathLike
 from torsor.errors import TorsorError
 from torsor.jit.threads import available_cores
-from torsor.learn import identity
+from torsor.learn import identity, limits
 from torsor.learn.backpropagation import Backpropagation
 from torsor.learn.budget import Budget
 from torsor.learn.catalogue import as_task
@@ -30,6 +30,7 @@ from torsor.learn.short_horizon import ShortHorizon
 from torsor.learn.tasks import Function, Task
 from torsor.scene import checks
 from torsor.scene.checks import Array
+from torsor.scene.limits import THREADS
 from torsor.scene.scene import BaseScene
 from torsor.sim.batch import Batch
 from torsor.sim.controller import Controller
@@ -118,11 +119,13 @@ def train(
         clip=None if clip is None else checks.number("`clip`", clip, checks.POSITIVE),
         robust=checks.switch("`robust`", robust),
         worlds=batch.worlds,
-        jitter=defaults.jitter if jitter is None else checks.number("`jitter`", jitter, checks.NOT_NEGATIVE),
+        jitter=defaults.jitter if jitter is None else checks.number("`jitter`", jitter, limits.JITTER),
         data={name: _with_world_axis(name, value) for name, value in checks.by_name("data", data).items()},
         seed=checks.count("`seed`", seed),
         dtype=batch.dtype,
-        threads=available_cores() if threads is None else checks.count("`threads`", threads, 1),
+        threads=available_cores()
+        if threads is None
+        else THREADS.require(checks.count("`threads`", threads, 1), "`threads`"),
         cluster=cluster,
         is_timed=budget.is_timed,
     )
@@ -148,8 +151,8 @@ def _check_objects(controller: Any, hidden: Any, optimizer: Any, cluster: Any, c
         raise TorsorError(f"The optimizer must be ts.Adam() or ts.GradientDescent(), not {optimizer!r}.")
     if cluster is not None and not isinstance(cluster, Cluster):
         raise TorsorError(f"`cluster` must be a torsor.interop.ray.Cluster(address), not {cluster!r}.")
-    if callback is not None and not callable(callback):
-        raise TorsorError(f"`callback` must be a function of one argument, not {callback!r}.")
+    if callback is not None:
+        checks.function("`callback`", callback, "one argument")
 
 
 def _short_horizon(

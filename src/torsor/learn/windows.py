@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from torsor.learn import critic
+from torsor.learn import critic, limits
 from torsor.learn.episodes import NOISE, Tally
 from torsor.learn.readout import Readout
 from torsor.scene.checks import Array
@@ -38,7 +38,7 @@ class Window:
         problem = tally.problem
         self.sim = sim = Simulation(problem.training_scene or problem.scene, worlds, dtype, threads)
         self.period = round(problem.period / sim.dt)
-        steps = problem.horizon * self.period
+        steps = limits.TASK_STEPS.require(problem.horizon * self.period, f"A `horizon` of {problem.horizon:,}")
 
         def ending(w: World) -> dict[str, Any]:
             last = tally.close_period(w)

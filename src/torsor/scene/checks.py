@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import inspect
 import numbers
 import reprlib
 from collections.abc import Callable, Container, Iterable, Mapping
@@ -173,6 +175,17 @@ def choice(what: str, value: Any, choices: Iterable[str]) -> str:
     return value
 
 
+def function(what: str, value: Any, *arguments: str) -> Any:
+    """One that can be called with so many arguments, which are described for the message."""
+    try:
+        with contextlib.suppress(ValueError):  # some built-in functions have no signature
+            inspect.signature(value).bind(*arguments)
+    except TypeError:
+        form = f"of {' and '.join(arguments)}" if arguments else "without arguments"
+        raise TorsorError(f"{what} must be a function {form}, not {reprlib.repr(value)}.") from None
+    return value
+
+
 def amounts(of: str, **values: Any) -> dict[str, Any]:
     return {key: number(f"The {key} {of}", value, NOT_NEGATIVE) for key, value in values.items()}
 
@@ -201,7 +214,7 @@ def by_name(what: str, values: Any) -> dict[str, Any]:
 
 def names(what: str, value: Any) -> list[str]:
     """One name or several, without repeats."""
-    listed = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+    listed = list(value) if np.iterable(value) and not isinstance(value, str) else [value]
     if not all(isinstance(name, str) for name in listed):
         raise TorsorError(f"{what} takes a list of names, such as ['box.position'], not {reprlib.repr(value)}.")
     return list(dict.fromkeys(listed))

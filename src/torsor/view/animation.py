@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
 from PIL import Image
 
-from torsor._files import PathLike, write_atomically
+from torsor._files import PathLike, as_path, write_atomically
 from torsor.errors import TorsorError
 from torsor.scene import checks
 from torsor.view.figures import in_space
@@ -20,25 +19,26 @@ if TYPE_CHECKING:
     from torsor.sim.recording import Recording
 
 _SIZES = checks.Range("a whole number of pixels from 16 to 4096", lambda x: (x >= 16) & (x <= 4096) & (x == x.round()))
-_GIF_RATES = checks.Range("above 0 and at most 50, the most that viewers play", lambda x: (x > 0) & (x <= 50))
+_RATES = checks.Range("finite and at least 0.01", lambda x: np.isfinite(x) & (x >= 0.01))
+_GIF_RATES = checks.Range("at most 50, the most that viewers play", lambda x: x <= 50)
 _PALETTE_SAMPLES = 4  # frames
+
+
+def goal_point(goal: Any, dimensions: int) -> checks.Array:
+    """In space, two numbers are a place on the floor."""
+    point = checks.array("The goal", goal)
+    return in_space(checks.shaped("The goal", point, (2,) if point.shape == (2,) else (dimensions,)))
 
 
 class Animation:
     def __init__(self, log: Recording, size: Any, fps: float, world: int, goal: Any) -> None:
         if not len(log):
             raise TorsorError("The recording has no steps to draw. Run at least one.")
-        self.fps, self.dt, dimensions = (
-            checks.number("`fps`", fps, checks.POSITIVE),
-            log._scene.dt,
-            log._scene._dimensions,
-        )
+        self.fps, self.dt = checks.number("`fps`", fps, _RATES), log._scene.dt
         size = checks.array("The picture's size", size, _SIZES)
         width, height = checks.vector("The picture's size", size if size.ndim else [size, size], 2)
         rows = np.arange(0, len(log) - 0.5, max(1.0, 1 / (self.fps * self.dt))).round().astype(int)
-        if goal is not None and np.shape(goal) == (2,):  # in space, that is a place on the floor
-            dimensions = 2
-        point = None if goal is None else in_space(np.array(checks.vector("The goal", goal, dimensions)))
+        point = None if goal is None else goal_point(goal, log._scene._dimensions)
         footage = Footage(log, rows, checks.index("world", world, log._worlds))
         kind = PlanarPicture if log._scene._dimensions == 2 else SpatialPicture
         self.picture, self.count = kind(footage, (int(width), int(height)), point), len(rows)
@@ -59,5 +59,5 @@ class Animation:
 
     def write_frames(self, directory: PathLike) -> None:
         for frame in range(self.count):
-            with write_atomically(Path(directory, f"{frame:04d}.png")) as file:
+            with write_atomically(as_path(directory) / f"{frame:04d}.png") as file:
                 self.picture.draw(frame).save(file, "PNG", compress_level=3)

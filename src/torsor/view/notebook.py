@@ -20,7 +20,7 @@ _PANELS, _FRAMES, _SIZE = 6, 60, 360  # it is drawn whenever a cell ends in it, 
 def as_html(log: Recording) -> str:
     parts, names = [f"<p><code>{html.escape(repr(log)[:400])}</code></p>"], [name for name in log if name != "time"]
     with contextlib.suppress(TorsorError):  # there may be no poses to draw
-        fps = min(25.0, _FRAMES / max(len(log) * log._scene.dt, 1e-9))
+        fps = max(0.01, min(25.0, _FRAMES / max(len(log) * log._scene.dt, 1e-9)))
         Animation(log, _SIZE, fps, 0, None).write_gif(gif := io.BytesIO())
         parts.append(_image("gif", gif, "animation"))
     if names and len(log):

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from torsor.scene import checks, interface
+from torsor.scene import checks, interface, limits
 from torsor.scene.scene import BaseScene
 from torsor.sim.controller import Controller, as_controller
 from torsor.sim.experiment import Experiment
@@ -34,9 +34,11 @@ class Player:
     """
 
     def __init__(self, source: Simulation | BaseScene | Callable[[], BaseScene], controller: Any = None) -> None:
-        scene = interface.build(source, {}) if callable(source) else source
+        scene = interface.build(checks.function("What builds a scene", source), {}) if callable(source) else source
         self.sim = scene if isinstance(scene, Simulation) else Simulation(scene)
         self._controller: Controller | None = as_controller(controller)
+        if self._controller is not None:
+            checks.function("The controller", self._controller.function, "the world")
         self._values = self.sim._scene.parameters
         self._first_values, self._start = dict(self._values), self.sim._snapshot()
         self._drawings: dict[str, Drawing] = {}
@@ -95,7 +97,7 @@ class Player:
 
     def step(self, n: int = 1) -> None:
         """Advance by `n` steps, with the controller and the callbacks."""
-        self._advance(checks.count("The number of steps", n), [])
+        self._advance(self.sim._batch.require_steps("The number of steps", n), [])
 
     def run(self, steps: int, record: str | Iterable[str] | None = None) -> Recording:
         """Advance, and record quantities or graphs: by default what pictures need, with contacts and drawings."""
@@ -163,8 +165,9 @@ class Player:
         self._begin()
 
     def _record(self, steps: int, names: Sequence[str], for_pictures: bool) -> Recording:
-        steps, cast, kept = checks.count("`steps`", steps), samples.Cast(), {}
+        steps, cast, kept = self.sim._batch.require_steps("`steps`", steps), samples.Cast(), {}
         self._require_recordable(names)
+        self._require_room(steps, [*names, *(self.sim._poses_and_controls() if for_pictures else ())])
         rows = np.arange(0, steps - 0.5, max(1.0, _MARKS_APART / self.sim.dt)).round().astype(int).tolist()
         pieces = []
         for first, last in itertools.pairwise([0, *(row + 1 for row in rows if for_pictures), steps]):
@@ -177,6 +180,12 @@ class Player:
         log = cast.recording(self.sim, samples.joined(pieces))
         log._marks = kept
         return log
+
+    def _require_room(self, steps: int, names: Iterable[str]) -> None:
+        """A run in pieces would otherwise find out only as it fills the memory."""
+        cells = sum(quantity.cells.size if (quantity := self.sim._quantities.find(name)) else 1 for name in names)
+        size, remedy = self.sim._batch.bytes_of(steps * (cells + 2)), "Take fewer steps, or record less"
+        limits.require_memory(size, f"A recording of {steps:,} steps", remedy, limits.COPIED)
 
     def _own_graph(self, name: str) -> interface.Callback | None:
         graph = self._interface.graphs.get(name)

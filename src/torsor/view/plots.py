@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from torsor._files import PathLike, write_atomically
-from torsor.errors import TorsorError, unknown
+from torsor._files import PathLike, save_figure
+from torsor.errors import TorsorError
 from torsor.scene.checks import Array
 
 if TYPE_CHECKING:
@@ -70,11 +69,3 @@ def plot_losses(losses: Array, title: str, path: PathLike) -> None:
     axes.grid(alpha=0.3)
     axes.legend(frameon=False)
     save_figure(figure, path)
-
-
-def save_figure(figure: Figure, path: PathLike) -> None:
-    extension, known = Path(path).suffix.lower().lstrip(".") or "png", figure.canvas.get_supported_filetypes()
-    if extension not in known:
-        raise unknown(f"picture format in {str(path)!r}:", extension, known)
-    with write_atomically(path) as file:
-        figure.savefig(file, format=extension, dpi=110)

@@ -38,7 +38,7 @@ class Viewer:
 
     def call(self, function: Callable[[Player], Any]) -> Any:
         """Call `function(player)` between two frames, and return its result: the safe way in from another thread."""
-        return self._page.call(function)
+        return self._page.call(checks.function("The argument of `call`", function, "the player"))
 
     def close(self) -> None:
         """Stop the server, and end the run."""

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from torsor.errors import DivergenceError, TorsorError
+from torsor.learn import limits
 from torsor.learn.fitting.components import Components
 from torsor.learn.fitting.descent import Standing
 from torsor.learn.fitting.replay import HOLDS, Replay
@@ -120,5 +121,5 @@ def _given_noise(setup: Setup, noise: Mapping[str, Any]) -> dict[str, float]:
     for name, value in noise.items():
         quantity = setup.quantities[checks.choice("measured quantity in `noise`:", name, setup.outputs)]
         share = math.sqrt(3) / 4 if is_quaternion(quantity) else 1
-        scales[name] = share * checks.number(f"The noise of {name!r}", value, checks.POSITIVE)
+        scales[name] = share * checks.number(f"The noise of {name!r}", value, limits.SCALE)
     return scales

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from torsor._files import PathLike, write_atomically
-from torsor.errors import unknown
+from torsor._files import PathLike, save_figure
 from torsor.learn.fitting.result import Curves
 
 
@@ -24,11 +22,7 @@ def plot_curves(curves: Sequence[Curves], trials: int, path: PathLike | None) ->
     shown = f" The first {columns} of {trials} trials." if columns < trials else ""
     figure.suptitle(f"Dots are measured, dashed lines the first guess, solid lines the fit.{shown}", fontsize=10)
     if path is not None:
-        extension, known = Path(path).suffix.lower().lstrip(".") or "png", figure.canvas.get_supported_filetypes()
-        if extension not in known:
-            raise unknown(f"picture format in {str(path)!r}:", extension, known)
-        with write_atomically(path) as file:
-            figure.savefig(file, format=extension, dpi=110)
+        save_figure(figure, path)
     return figure
 
 

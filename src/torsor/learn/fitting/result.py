@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from torsor._files import PathLike
-from torsor.errors import unknown
+from torsor.errors import TorsorError
+from torsor.scene import checks
 from torsor.scene.checks import Array
 from torsor.sim.simulation import Simulation
 
@@ -70,9 +71,7 @@ class Fit:
     _curves: Sequence[Curves] = field(kw_only=True)
 
     def __getitem__(self, name: str) -> Any:
-        if name not in self.estimates:
-            raise unknown("fitted parameter", name, self.estimates)
-        return self.estimates[name]
+        return self.estimates[checks.choice("fitted parameter", name, self.estimates)]
 
     def __repr__(self) -> str:
         return f"<Fit of {', '.join(self.estimates)} to {self.trials} trial{'s' * (self.trials != 1)}>"
@@ -90,6 +89,8 @@ class Fit:
 
     def apply(self, sim: Simulation) -> None:
         """Write the estimates into every world of a simulation."""
+        if not isinstance(sim, Simulation):
+            raise TorsorError(f"The estimates are written into a simulation, not {sim!r}. Give ts.Simulation(scene).")
         for name, value in self._quantities.items():
             sim[name] = value
 

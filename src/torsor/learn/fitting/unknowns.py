@@ -162,7 +162,7 @@ def _each(what: str, value: Any, count: int, allowed: checks.Range = checks.FINI
 
 
 def _interval(name: str, pair: Any, count: int) -> tuple[Array, Array]:
-    if not isinstance(pair, list | tuple | np.ndarray) or len(pair) != 2:
+    if not (isinstance(pair, list | tuple | np.ndarray) and np.iterable(pair)) or len(pair) != 2:
         raise TorsorError(f"The bounds of {name!r} must be (least, greatest), with None for no bound, not {pair!r}.")
     low, high = (
         _each(f"A bound of {name!r}", default if end is None else end, count, checks.NOT_NAN)

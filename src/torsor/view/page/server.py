@@ -39,6 +39,8 @@ class Server(viser.ViserServer):
 
 
 def free_port(host: str, port: int | None) -> int:
+    if not isinstance(host, str):
+        raise TorsorError(f"The host must be a string, such as '127.0.0.1', not {host!r}.")
     if port is not None and checks.count("The port", port) > 65535:
         raise TorsorError(f"There is no port {port}. Choose one up to 65535.")
     for candidate in _USUAL_PORTS if port is None else [port]:
