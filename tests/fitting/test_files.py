@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ from PIL import Image
 
 import torsor as ts
 from torsor.examples import cube_tosses
-from torsor.formats import trajectories
+from torsor.formats import limits
 from torsor.learn.fitting.components import Components
 from torsor.learn.fitting.sources import read_rows
 from torsor.learn.fitting.trials import gather_trials
@@ -62,6 +63,11 @@ VARIANTS = {
     "a separator line": "sep=;\n" + SEMICOLONS,
     "quoted decimal commas": joined(HEADER, *('"' + r.replace(",", '","').replace(".", ",") + '"' for r in ROWS)),
     "tabs in UTF-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    "UTF-16 without a mark": CLEAN.encode("utf-16-le"),
+    "UTF-32 without a mark": CLEAN.encode("utf-32-be"),
+    "old line ends, and padding": CLEAN.replace("\n", "\r") + "\x1a\0\0",
+    "comments": joined("# time and place", HEADER, "# time in seconds", ROWS[0], "#paused", *ROWS[1:]),
+    "labels like comments": joined(HEADER, *(f"#{row}" for row in ROWS)),
     "pipes": CLEAN.replace(",", " | "),
     "spaces, from NumPy": "# " + CLEAN.replace(",\n", ",nan\n").replace(",", "  "),
     "a BOM and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
@@ -99,6 +105,7 @@ def test_columns_are_mapped_and_units_converted(read):
         (CLEAN + "2,0.5,1", {}, "line 7: it has 3 cells"),
         (CLEAN.replace("1.25", "1.25 m"), {}, "line 5: '1.25 m' in column 'ball.position.z'"),
         (CLEAN.replace("1.25", "1e999"), {}, "not a finite number"),
+        (CLEAN.replace("1.25", "1e200"), {}, "line 5: '1e200' .* at most 1e.30"),
         (CLEAN.replace("1.25", "1_0"), {}, "not a finite number"),
         (CLEAN.replace("1.25", '"1,25"'), {}, "line 5: '1,25' has a comma, but line 2"),
         ("time;ball.position.z\n0;1,250\n1;980\n", {}, "decimals or thousands"),
@@ -121,11 +128,23 @@ def test_what_is_in_doubt_is_refused(read, content, columns, message):
         read(content, **columns)
 
 
-@pytest.mark.parametrize("limit", ["MAX_BYTES", "MAX_CELLS"])
-def test_limits_on_size(read, monkeypatch, limit):
-    monkeypatch.setattr(trajectories, limit, 10)
-    with pytest.raises(ts.TorsorError, match="over the limit"):
-        read(CLEAN)
+TOO_LARGE = {
+    "128 MB": lambda: bytes(129 * 2**20),
+    "10,000,000 cells": lambda: ONE_TRIAL + "1,2\n" * 5_000_000,
+    "10,000,000 cells.": lambda: "time ball.position.z\n" + "1  2\n" * 5_000_000,
+    "10,000,000 cells. Keep": lambda: ONE_TRIAL + "\n" * 30_000_000 + "1,2",
+    "characters in a header": lambda: "time" + ",x" * limits.HEADER_LENGTH.most,
+    "no header": lambda: "1," * 20_000_000,
+    "not a finite number": lambda: ONE_TRIAL + "1," + "9" * 100_000 + "m",
+}
+
+
+@pytest.mark.parametrize("cause", TOO_LARGE)
+def test_a_large_file_is_refused_at_once(read, cause):
+    content, began = TOO_LARGE[cause](), time.process_time()
+    with pytest.raises(ts.TorsorError, match=cause):
+        read(content)
+    assert time.process_time() - began < 1
 
 
 @pytest.mark.parametrize("record", [None, ["q", "qd", "control", "energy", "servo.integral"]])

@@ -1,17 +1,13 @@
-"""Files as people save them, and the limits on them."""
+"""Model files as people save them."""
 
 import codecs
-import random
 import subprocess
 import sys
-import time
-from xml.etree import ElementTree
+import unicodedata
 
 import pytest
-from models.beside_mujoco import GYMNASIUM
 
 import torsor as ts
-from torsor.formats import files
 
 MODELS = {
     "mjcf": '<mujoco>\n<asset><mesh name="m" file="{mesh}"/></asset>\n'
@@ -27,6 +23,11 @@ SAVED = {
     "UTF-16 that says UTF-8": lambda text: (DECLARATION.format("UTF-8") + text).encode("utf-16"),
     "UTF-8 that says UTF-16": lambda text: DECLARATION.format("UTF-16") + text,
     "UTF-16 without a mark": lambda text: text.encode("utf-16-be"),
+    "UTF-16 without a mark, after a blank line": lambda text: ("\r\n" + text).encode("utf-16-le"),
+    "UTF-32 without a mark": lambda text: text.encode("utf-32-le"),
+    "two marks": lambda text: "\ufeff\ufeff" + text,
+    "CR": lambda text: text.replace("\n", "\r"),
+    "UTF-8 that says ASCII": lambda text: DECLARATION.format("US-ASCII") + text,
     "declared": lambda text: (DECLARATION.format("macintosh") + text).encode("mac-roman"),
     "ANSI": lambda text: text.encode("cp1252"),
     "comments": lambda text: "<!-- a -- b -->\n" + text.replace(">\n", "> <!-- <x> & ---->\n"),
@@ -54,57 +55,80 @@ def test_paths_from_windows(write, brick_obj, model, name):
     assert is_the_brick(write(f"mes modèles/{name}", model.format(mesh=r".\cad files\Brick.obj")))
 
 
-LAUGHS = "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(9))
-REFUSED = {
-    "XML entities": lambda: f'<!DOCTYPE mujoco [<!ENTITY e0 "ha">{LAUGHS}]><mujoco model="&e9;"/>',
-    "includes itself": lambda: '<mujoco><include file="./model.xml"/></mujoco>',
-    "nested beyond": lambda: "<mujoco><worldbody>" + "<body>" * 100_000,
-    "100,000 elements": lambda: "<mujoco>" + "<size/>" * 1_000_000 + "</mujoco>",
-    "10,000 bodies": lambda: "<mujoco><worldbody>" + "<body/>" * 10_001 + "</worldbody></mujoco>",
-    "limit of 10,000 bodies": lambda: "<robot>" + "<link/>" * 10_001 + "</robot>",
-    "32 MB": lambda: b" " * (files.MAX_XML_BYTES + 1),
-    "not valid XML": lambda: "",
-    "cannot be read as klingon": lambda: DECLARATION.format("klingon") + "<mujoco/>",
-    "root element is <sdf>": lambda: "<sdf/>",
-    "only a part of a model": lambda: "<mujocoinclude/>",
-}
+@pytest.mark.parametrize(
+    ("declared", "encoding", "name"),
+    [
+        ("Shift_JIS", "shift_jis", "表示"),  # its second byte is a backslash
+        ("Shift_JIS", "cp932", "腕①"),
+        ("Windows-31J", "cp932", "腕"),
+        ("x-sjis", "shift_jis", "腕"),
+        ("ISO-2022-JP", "iso2022_jp", "七"),  # one of its bytes is a "<"
+        ("gb2312", "gbk", "連桿"),
+        ("EUC-KR", "cp949", "똠"),
+        ("Big5", "big5", "手臂"),
+        ("windows-1251", "cp1251", "рука"),
+        ("windows-1252", "utf-8", "Árbol"),  # no such text has these bytes
+    ],
+)
+def test_declared_encodings(write, declared, encoding, name):
+    text = DECLARATION.format(declared) + f'<robot><link name="{name}"/></robot>'
+    assert ts.load(write("robot.urdf", text.encode(encoding))).bodies == [name]
 
 
-@pytest.mark.parametrize("cause", REFUSED)
-def test_refusals_come_at_once(write, refusal, cause):
-    path, began = write("model.xml", REFUSED[cause]()), time.process_time()
-    assert cause in refusal(path)
-    assert time.process_time() - began < 1
+@each_format
+@pytest.mark.parametrize(("on_disk", "written"), [("NFD", "NFC"), ("NFC", "NFD")])
+def test_accents_match_however_they_are_composed(write, brick_obj, model, tmp_path, on_disk, written):
+    write(unicodedata.normalize(on_disk, "modèles/pièces/écrou.obj"), brick_obj)
+    text = model.format(mesh=unicodedata.normalize(written, "Pièces/écrou.obj"))
+    write(unicodedata.normalize(on_disk, "modèles/bras é.xml"), text)
+    assert is_the_brick(tmp_path / unicodedata.normalize(written, "modèles/bras é.xml"))
+    assert len(ts.Mesh(unicodedata.normalize(written, "modèles/pièces/écrou.obj")).vertices) == 8
 
 
-def test_includes_that_multiply_are_refused(write, refusal):
-    for level in range(30):
-        write(f"{level}.xml", "<mujoco>" + f'<include file="{level + 1}.xml"/>' * 2 + "</mujoco>")
-    assert "1,000 includes" in refusal(write("30.xml", "<mujoco/>").with_stem("0"))
+URLS = [
+    "package://arm/my parts/{name}",
+    "package://arm/my%20parts/{name}",
+    r"package://arm\my parts\{name}",
+    "$(find arm)/my parts/{name}",
+    "file://$(find arm)/my parts/{name}",
+    "file://{folder}/arm/my%20parts/{name}",
+    "FILE://localhost{folder}/arm/my parts/{name}",
+    "file:{folder}/arm/my parts/{name}",
+    "file://../my parts/{name}",
+    r"..\My Parts\{name}",
+]
 
 
-def test_a_long_chain_needs_no_recursion(mjcf):
-    chain = '<body pos="0 0 1"><joint/><geom size=".1"/>' * 990 + "</body>" * 990
-    assert len(ts.load(mjcf(f"<worldbody>{chain}</worldbody>")).joints) == 990
+@each_format
+@pytest.mark.parametrize("url", URLS)
+def test_meshes_by_url(write, brick_obj, model, tmp_path, url):
+    write("arm/my parts/brick.obj", brick_obj)
+    mesh = url.format(folder=tmp_path.as_uri().removeprefix("file://"), name="brick.obj")
+    assert is_the_brick(write("arm/models/arm.xml", model.format(mesh=mesh)))
 
 
-@pytest.mark.parametrize("kind", ["mjcf", "urdf"])
-def test_a_garbled_model_loads_or_is_refused_by_line(write, kind, request):
-    path = GYMNASIUM["hopper"]
-    if kind == "urdf":
-        path = request.getfixturevalue("beside_pybullet").DATA / "cube_no_rotation.urdf"
-    rng, messages = random.Random(0), []
-    values = ["", "0", "-1", "1e30", "1e-300", "nan", "0 0 0", "1 -1", "true", "world", "free", "plane", "a/b"]
-    for _ in range(200):
-        root = ElementTree.parse(path).getroot()
-        for element in rng.sample([element for element in root.iter() if element.attrib], 2):
-            element.set(rng.choice(list(element.attrib)), rng.choice(values))
-        try:
-            ts.load(write("model.xml", ElementTree.tostring(root)))
-        except ts.TorsorError as error:
-            messages.append(str(error))
-    assert 50 < len(messages) < 190
-    assert all("model.xml, line " in message for message in messages)
+@pytest.mark.parametrize("url", URLS)
+def test_includes_by_url_and_in_their_own_encoding(write, brick_obj, tmp_path, url):
+    write("arm/my parts/brick.obj", brick_obj)
+    write("arm/my parts/PART.XML", MODELS["mjcf"].format(mesh="brick.obj").encode("utf-16"))
+    part = url.format(folder=tmp_path.as_uri().removeprefix("file://"), name="part.xml")
+    assert is_the_brick(write("arm/models/arm.xml", f'<mujoco><include file="{part}"/></mujoco>'))
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("", "is empty"),
+        ("<mujoco>", "line 1: This is not valid XML"),
+        (DECLARATION.format("klingon") + "<mujoco/>", "cannot be read as klingon"),
+        (DECLARATION.format("zlib") + "<mujoco/>", "cannot be read as zlib"),
+        ("version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 9\n", "git lfs pull"),
+        ("<sdf/>", "root element is <sdf>"),
+        ("<mujocoinclude/>", "only a part of a model"),
+    ],
+)
+def test_what_is_no_model_is_refused(write, refusal, content, cause):
+    assert cause in refusal(write("model.xml", content))
 
 
 def test_other_files_are_told_apart(write, refusal):

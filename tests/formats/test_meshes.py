@@ -7,24 +7,59 @@ import pytest
 import torsor as ts
 
 
-@pytest.fixture
-def bricks(brick_obj, brick_triangles):
-    facets = ["".join(f"vertex {x} {y} {z}\n" for x, y, z in triangle) for triangle in brick_triangles]
-    text = "".join(f"facet normal 0 0 0\nouter loop\n{facet}endloop\nendfacet\n" for facet in facets)
-    binary = b"".join(struct.pack("<12fH", 0, 0, 0, *np.ravel(triangle), 0) for triangle in brick_triangles)
-    return {
-        "plain.obj": brick_obj,
-        "windows.OBJ": f"# pièce\nmtllib none.mtl\n{brick_obj}".replace("\n", "\r\n").encode("cp1252"),
-        "marked.obj": brick_obj.encode("utf-8-sig"),
-        "text.stl": f"solid pièce\n{text}endsolid\n",
-        "binary.STL": b"solid, as some exporters begin".ljust(80) + struct.pack("<I", 12) + binary,
-    }
+def text_stl(triangles, name="pièce", normal="0 0 0"):
+    facets = ["".join(f"vertex {x} {y} {z}\n" for x, y, z in triangle) for triangle in triangles]
+    text = "".join(f"facet normal {normal}\nouter loop\n{facet}endloop\nendfacet\n" for facet in facets)
+    return f"solid {name}\n{text}endsolid {name}\n"
 
 
-@pytest.mark.parametrize("name", ["plain.obj", "windows.OBJ", "marked.obj", "text.stl", "binary.STL"])
-def test_a_mesh_weighs_as_its_solid(write, bricks, name):
+def binary_stl(triangles):
+    records = b"".join(struct.pack("<12fH", 0, 0, 0, *np.ravel(triangle), 0) for triangle in triangles)
+    return b"solid, as some exporters begin".ljust(80) + struct.pack("<I", len(triangles)) + records
+
+
+def counted_backward(triangles):
+    return "".join("".join(f"v {x} {y} {z}\n" for x, y, z in triangle) + "f -3 -2 -1\n" for triangle in triangles)
+
+
+def msh(triangles):
+    return struct.pack("<4I", 36, 0, 0, 12) + np.float32(triangles).tobytes() + np.arange(36, dtype="<i4").tobytes()
+
+
+SAVED = {
+    "plain.obj": lambda obj, _: obj,
+    "windows.OBJ": lambda obj, _: f"# pièce\nmtllib none.mtl\n{obj}".replace("\n", "\r\n").encode("cp1252"),
+    "marked.obj": lambda obj, _: obj.encode("utf-8-sig"),
+    "wide.obj": lambda obj, _: obj.encode("utf-16-le"),
+    "old line ends.obj": lambda obj, _: obj.replace("\n", "\r"),
+    "tabs.obj": lambda obj, _: obj.replace(" ", "\t"),
+    "indented.obj": lambda obj, _: obj.replace("\nf", "\n  f", 1).replace("\nv", "\n\tv", 2),
+    "comments.obj": lambda obj, _: obj.replace("\n", " # v 9 9 9\n#f 1 2 3\n"),
+    "decimal commas.obj": lambda obj, _: obj.replace(".", ","),
+    "continued.obj": lambda obj, _: obj.replace("f 1 ", "f 1\\\n"),
+    "textured.obj": lambda obj, _: "vt 0 0\nusemtl a\n" + obj.replace("f 1 ", "usemtl b\nf 1/1/1 "),
+    "counted backward.obj": lambda _, triangles: counted_backward(triangles),
+    "text.stl": lambda _, triangles: text_stl(triangles),
+    "wide.stl": lambda _, triangles: text_stl(triangles).upper().encode("utf-16"),
+    "old line ends.stl": lambda _, triangles: text_stl(triangles).replace("\n", "\r"),
+    "odd words.stl": lambda _, triangles: text_stl(triangles, "vertex normal", "1.#QNAN 1.#QNAN 1.#QNAN"),
+    "comments.stl": lambda _, triangles: text_stl(triangles).replace("endloop", "# vertex 9 9 9\nendloop"),
+    "decimal commas.stl": lambda _, triangles: text_stl(triangles).replace(".", ","),
+    "two solids.stl": lambda _, triangles: text_stl(triangles[:5]) + text_stl(triangles[5:]),
+    "binary.STL": lambda _, triangles: binary_stl(triangles),
+    "padded.stl": lambda _, triangles: binary_stl(triangles) + b"\r\n",
+    "mujoco.MSH": lambda _, triangles: msh(triangles),
+}
+TRIANGLE = [np.eye(3)]
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_a_mesh_weighs_as_its_solid(write, brick_obj, brick_triangles, caplog, name):
+    mesh = ts.Mesh(write(name, SAVED[name](brick_obj, brick_triangles)), scale=(2, -1, 0.5), density=500)
+    assert len(mesh.faces) == 12
+    assert not caplog.messages
     scene = ts.Scene()
-    scene.add_body("mesh", ts.Mesh(write(name, bricks[name]), scale=(2, -1, 0.5), density=500))
+    scene.add_body("mesh", mesh)
     scene.add_body("box", ts.Box((0.2, 0.2, 0.15), offset=(0.2, -0.2, 0.15), density=500))
     sim = ts.Simulation(scene)
     for quantity in ("mass", "center_of_mass", "inertia"):
@@ -43,12 +78,19 @@ def test_a_mesh_rests_on_its_hull(write, brick_obj):
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
-        ("a.stl", b"", "Export it again"),
-        ("a.stl", bytes(80) + struct.pack("<I", 2**31) + bytes(50), "Export it again"),
+        ("a.stl", b"", "is empty"),
+        ("a.stl", bytes(80) + struct.pack("<I", 2**31) + bytes([1] * 50), "counts 2,147,483,648 triangles"),
+        ("a.stl", binary_stl(TRIANGLE * 4)[:-1], "counts 4 triangles"),
+        ("a.stl", (text_stl(TRIANGLE) * 2).removesuffix("solid pièce\n"), "does not end with `endsolid`"),
+        ("a.stl", text_stl([np.eye(3)[:2]] * 3), "does not have three vertices"),
+        ("a.msh", struct.pack("<4I", *[2**32 - 1] * 4), "counts in its header"),
+        ("a.obj", "v 0 0 0\nv 1 0 0\nv 0 1 0\nf 0 1 2\n", "line 4 names no vertex"),
+        ("a.obj", "v 0 0 0\nv 1 0 0\nv 0 1 0\nf -4 1 2\n", "line 4 names no vertex"),
         ("a.obj", "v 0 0 0\nf 1 2 3\n", "Export it again"),
         ("a.obj", "v 0 0 0\nv 1 0 0\nv nan 1 0\nf 1 2 3\n", "not finite"),
         ("a.dae", "<COLLADA/>", "neither STL nor OBJ"),
     ],
+    ids=lambda value: None if len(value) < 30 else "",
 )
 def test_a_bad_mesh_is_named(write, name, content, cause):
     with pytest.raises(ts.TorsorError, match=f"{name}.*{cause}"):

@@ -15,7 +15,7 @@ import typer
 from torsor.cli.options import load_scene, parse_numbers, parse_pairs
 from torsor.errors import TorsorError
 from torsor.examples import BUILT_IN
-from torsor.formats.parsing import Parser
+from torsor.formats.model_file import is_urdf
 from torsor.learn.walker import on_ground
 from torsor.scene import interface
 from torsor.scene.scene import BaseScene
@@ -49,7 +49,7 @@ def set_up(
         sim = _restored(source, texts, fixed_base, **options)
     else:
         scene = _scene(source, texts, strict, fixed_base)
-        sim = Simulation(_with_ground(scene) if ground and _is_urdf(Path(source)) else scene, **options)
+        sim = Simulation(_with_ground(scene) if ground and is_urdf(Path(source)) else scene, **options)
     _write_quantities(sim, texts)
     return sim
 
@@ -57,10 +57,6 @@ def set_up(
 def _is_snapshot(source: str) -> bool:
     is_archive = source not in BUILT_IN and os.path.isfile(source) and zipfile.is_zipfile(source)
     return is_archive or source.lower().endswith(".npz")
-
-
-def _is_urdf(path: Path) -> bool:
-    return path.suffix.lower() == ".urdf" or (path.suffix.lower() == ".xml" and Parser().parse(path).tag == "robot")
 
 
 def _scene(source: str, texts: dict[str, str], strict: bool, fixed_base: bool | None) -> BaseScene:

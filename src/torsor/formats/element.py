@@ -13,18 +13,17 @@ from typing import TypeVar
 import numpy as np
 
 from torsor.errors import TorsorError, unknown
+from torsor.formats.limits import LARGEST_NUMBER
 from torsor.scene.checks import Array
 
 T = TypeVar("T")
-
-LARGEST_NUMBER = 1e30  # products of a few such numbers stay finite
 
 
 class PlacedError(TorsorError):
     """Its message begins with the file and the line."""
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(eq=False, repr=False, slots=True)
 class Element:
     tag: str
     attributes: dict[str, str]

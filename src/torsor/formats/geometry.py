@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from torsor.formats.masses import Mass
-from torsor.formats.meshes import Triangles, hull
 from torsor.formats.poses import Pose
+from torsor.formats.triangles import Triangles
 from torsor.math.vectors import Vec3
 from torsor.scene.checks import Array
 from torsor.scene.scene import Scene
@@ -51,7 +51,7 @@ class Geometry:
     def weigh(self, mesh_rule: str = "convex") -> Mass:
         """At unit density, in the body's frame."""
         if self.mesh is not None:
-            return _weigh_mesh(self.mesh, mesh_rule).placed(self.pose)
+            return self.mesh.weigh(mesh_rule).placed(self.pose)
         if self.kind == "ellipsoid":
             volume = 4 / 3 * math.pi * float(self.size.prod())
             spread = volume * self.size**2 / 5
@@ -74,30 +74,3 @@ def _spread_over_sphere(count: int) -> Array:
     """A Fibonacci spiral from pole to pole."""
     z, angle = np.linspace(-1, 1, count), np.arange(count) * math.pi * (3 - math.sqrt(5))
     return np.column_stack([np.sqrt(1 - z**2) * np.cos(angle), np.sqrt(1 - z**2) * np.sin(angle), z])
-
-
-def _weigh_mesh(mesh: Triangles, rule: str) -> Mass:
-    """By one of MuJoCo's rules, each of which sums over the faces.
-
-    "exact" and "convex" (the hull) sum signed tetrahedra, from an apex to each face. "legacy" drops the signs, and so
-    overweighs what is not convex. "shell" sums the faces themselves, at unit mass for each unit of area.
-    """
-    vertices, faces = hull(mesh.vertices) if rule == "convex" or not mesh.faces.size else mesh
-    corners = vertices[faces]
-    areas = np.linalg.norm(np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]), axis=1) / 2
-    count = 3 if rule == "shell" else 4  # the corners of each piece
-
-    def pieces(apex: Array) -> Array:
-        volumes = np.linalg.det(corners - apex) / 6
-        return np.asarray(areas if rule == "shell" else np.abs(volumes) if rule == "legacy" else volumes)
-
-    if not areas.any():
-        return Mass()
-    center = areas @ corners.mean(axis=1) / areas.sum()
-    if pieces(center).sum() <= 0:
-        return Mass()
-    center = center + np.average((corners - center).sum(axis=1) / count, axis=0, weights=pieces(center))
-    weights, arms = pieces(center), corners - center
-    points = np.concatenate([arms, arms.sum(axis=1, keepdims=True)], axis=1)
-    spread = np.einsum("f,fki,fkj->ij", weights, points, points) / (count * (count + 1))
-    return Mass.from_spread(float(weights.sum()), center, spread)

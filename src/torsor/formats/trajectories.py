@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import codecs
 import csv
+import itertools
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -12,19 +12,13 @@ from pathlib import Path
 import numpy as np
 
 from torsor.errors import TorsorError
-from torsor.formats import files
+from torsor.formats import files, limits, paths
 from torsor.formats import trajectories_cells as cells
 from torsor.scene.checks import Array
 
-MAX_BYTES = 128 * 2**20
-MAX_CELLS = 10_000_000
 MAX_TITLE_LINES = 200
 
 _SEPARATORS = (",", ";", "\t", "|", " ")
-_MARKS = (
-    *((codecs.BOM_UTF32_LE, "utf-32"), (codecs.BOM_UTF32_BE, "utf-32")),  # first, since one starts like UTF-16's
-    *((codecs.BOM_UTF16_LE, "utf-16"), (codecs.BOM_UTF16_BE, "utf-16")),
-)
 
 Row = tuple[int, list[str]]  # its line, from 1, and its cells
 
@@ -61,11 +55,12 @@ class Table:
         """As (row, column), with NaN for missing values. They are read together, to agree on the decimal mark."""
         texts = [self.text(column) for column in columns]
         values = np.column_stack([cells.to_numbers(text) for text in texts])
-        for row, k in np.argwhere(np.isinf(values))[:1]:
+        for row, k in np.argwhere(np.abs(values) > limits.LARGEST_NUMBER)[:1]:
             raise self.error(
                 row,
-                f"{texts[k][row][:40]!r} in column {self.names[columns[k]]!r} is not a finite number. Write a plain "
-                "number, without a unit or a mark between thousands, or leave the cell empty.",
+                f"{texts[k][row][:40]!r} in column {self.names[columns[k]]!r} is not a finite number of at most "
+                f"{limits.LARGEST_NUMBER:g}. Write a plain number, without a unit or a mark between thousands, or "
+                "leave the cell empty.",
             )
         self._require_one_decimal_mark(texts)
         return values
@@ -87,13 +82,21 @@ class Table:
 
 def read_table(path: Path, time_names: Sequence[str]) -> Table:
     """The header is the line that has a column with one of `time_names`."""
-    title = f"The data file {str(path)!r}"
-    lines = re.split(r"\r\n|\r|\n", _decode(title, files.read_bytes(path, "data", MAX_BYTES)).rstrip("\x1a"))
-    separator, first, time_column = _find_header(title, lines, time_names)
+    title = files.title(path, "data")
+    text = files.decode(files.read_bytes(paths.as_typed(path), "data", limits.TABLE_SIZE), title)
+    if "\0" in text or text.startswith("PK\3\4"):  # a workbook is a zip archive
+        raise TorsorError(f"{title} is not text that can be read. Save it as CSV, in UTF-8.")
+    line_count = limits.CELLS.require(text.count("\n") + 1, title)
+    head = [line[1] for line in itertools.islice(re.finditer(r"(.*)\n?", text), MAX_TITLE_LINES)]
+    separator, first, time_column = _find_header(title, head, time_names)
+    _require_few_cells(title, text, separator, line_count)
+    lines = text.split("\n")
+    if separator == " ":
+        lines[first] = lines[first].lstrip("# ")
     (_, header), *body = _rows(title, lines, separator, first)
     headings = _headings(header)
     names, units = map(list, zip(*map(cells.split_unit, headings), strict=True))
-    body = [row for row in body if row[1] != header and not row[1][0].lstrip().startswith("# ")]
+    body = [row for row in body if row[1] != header and not _is_comment(row[1], len(names))]
     if body and _is_units(body[0][1], time_column):
         given = [cell.strip().strip("()[]") for cell in body.pop(0)[1]]
         units = [unit or (given[k] if k < len(given) else "") for k, unit in enumerate(units)]
@@ -109,27 +112,23 @@ def read_table(path: Path, time_names: Sequence[str]) -> Table:
     return table
 
 
-def _decode(title: str, content: bytes) -> str:
-    encoding = next((name for mark, name in _MARKS if content.startswith(mark)), "utf-8-sig")
-    try:
-        text = content.decode(encoding)
-    except UnicodeDecodeError:
-        text = content.decode("cp1252", "replace")  # what Excel writes in the West
-    if "\0" in text:
-        raise TorsorError(f"{title} is not text that can be read. Save it as CSV, in UTF-8.")
-    return text
+def _require_few_cells(title: str, text: str, separator: str, line_count: int) -> None:
+    """Counted without splitting the whole text, which takes twenty times its memory."""
+    if separator != " ":
+        limits.CELLS.require(text.count(separator) + line_count, title)
+        return
+    count, piece = 0, 2**16
+    for start in range(0, len(text), piece):
+        count = limits.CELLS.require(count + len(text[start : start + piece].split()), title)
 
 
 def _rows(title: str, lines: Sequence[str], separator: str, first: int) -> Iterator[Row]:
     """Those that are not empty."""
     source = (line.strip() for line in lines[first:]) if separator == " " else lines[first:]
-    reader, count = csv.reader(source, delimiter=separator, skipinitialspace=True), 0
+    reader = csv.reader(source, delimiter=separator, skipinitialspace=True)
     try:
         line = first + 1
         for row in reader:
-            count += len(row)
-            if count > MAX_CELLS:
-                raise TorsorError(f"{title} is over the limit of {MAX_CELLS:,} cells. Keep fewer rows or columns.")
             spanned = lines[line : first + reader.line_num]
             if any(cells.is_number(text.split(separator)[0]) and separator in text for text in spanned):
                 raise TorsorError(f"{title}, line {line}: a quotation mark is left open over later rows. Close it.")
@@ -148,15 +147,19 @@ def _headings(header: Sequence[str]) -> list[str]:
     return headings
 
 
-def _find_header(title: str, lines: list[str], time_names: Sequence[str]) -> tuple[str, int, int]:
+def _find_header(title: str, lines: Sequence[str], time_names: Sequence[str]) -> tuple[str, int, int]:
     """The separator, the index of the line, and the column of the time. A title may mention the time too."""
     wanted, found = [cells.fold(name) for name in time_names], None
-    for index, line in enumerate(lines[:MAX_TITLE_LINES]):
-        splits = {separator: _split(line, separator) for separator in _SEPARATORS}
-        if found and any(cells.is_number(cell) for cell in splits[found[0]][found[2] : found[2] + 1]):
+    for index, whole in enumerate(lines):
+        line = whole[: limits.HEADER_LENGTH.most]
+        if found and any(cells.is_number(cell) for cell in _split(line, found[0])[found[2] : found[2] + 1]):
             break
-        for separator, headings in splits.items():
-            names = [cells.fold(cells.split_unit(heading)[0]) for heading in headings]
+        is_comment = found and line.lstrip().startswith("#") and not lines[found[1]].lstrip().startswith("#")
+        if is_comment or not any(name in cells.fold(line) for name in wanted):
+            continue
+        limits.HEADER_LENGTH.require(len(whole), f"{title}, line {index + 1},")
+        for separator in _SEPARATORS:
+            names = [cells.fold(cells.split_unit(heading)[0]) for heading in _split(line, separator)]
             columns = [names.index(name) for name in wanted if name in names]
             if columns and len(names) > 1:
                 found = separator, index, columns[0]
@@ -170,8 +173,6 @@ def _find_header(title: str, lines: list[str], time_names: Sequence[str]) -> tup
             f"{start[:80]!r}. Add a header, or say which column holds the time: --column time=NAME, or in Python "
             "columns={'time': NAME}."
         )
-    if found[0] == " ":
-        lines[found[1]] = lines[found[1]].lstrip("# ")
     return found
 
 
@@ -186,6 +187,12 @@ def _split(line: str, separator: str) -> list[str]:
 def _is_units(row: Sequence[str], time_column: int) -> bool:
     unit = row[time_column].strip().strip("()[]") if time_column < len(row) else ""
     return bool(unit) and cells.factor(unit, "s") is not None and not any(map(cells.is_number, row))
+
+
+def _is_comment(row: Sequence[str], width: int) -> bool:
+    """A full row may start with a label such as "#1", or with "#N/A"."""
+    first = row[0].lstrip()
+    return first.startswith("# ") or (first.startswith("#") and len(row) < width)
 
 
 def _is_remark(row: Sequence[str]) -> bool:

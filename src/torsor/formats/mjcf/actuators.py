@@ -15,12 +15,12 @@ import numpy as np
 
 from torsor.formats.element import Element
 from torsor.formats.mjcf import joints
-from torsor.formats.mjcf.effective_mass import EffectiveMass, joint_type
+from torsor.formats.mjcf.effective_mass import EffectiveMass
 from torsor.formats.mjcf.equalities import Coupling
 from torsor.formats.mjcf.schema import SUPPORTED_ACTUATORS
 from torsor.formats.mjcf.settings import Settings
 from torsor.formats.mjcf.tendons import as_geared_joint, joint_shares, read_tendons
-from torsor.formats.mjcf.tree import Part, Tree
+from torsor.formats.mjcf.tree import Part, Tree, joint_type
 from torsor.formats.names import Names, by_name
 from torsor.scene.checks import Array
 from torsor.scene.motors import PID, Torque, Velocity

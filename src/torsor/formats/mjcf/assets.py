@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import struct
+import functools
 from pathlib import Path
 
 import numpy as np
 
-from torsor.errors import TorsorError
-from torsor.formats import files
+from torsor.formats import paths
 from torsor.formats.element import Element
-from torsor.formats.meshes import Triangles, read_mesh
+from torsor.formats.meshes import read_mesh
 from torsor.formats.mjcf.settings import Settings
 from torsor.formats.names import by_name
 from torsor.formats.poses import Pose
+from torsor.formats.triangles import Triangles
 from torsor.scene.checks import Array
 
 _PLAIN_GREY = (0.5, 0.5, 0.5, 1.0)
@@ -23,10 +23,11 @@ class Assets:
     def __init__(self, root: Element, settings: Settings) -> None:
         self._settings, self._folder = settings, root.path.parent
         for mesh in root.all("asset", "mesh"):
-            mesh.attributes.setdefault("name", files.portable(mesh.text("file", "")).stem)
+            mesh.attributes.setdefault("name", paths.portable(mesh.text("file", "")).stem)
         self._meshes = by_name(map(settings.resolve, root.all("asset", "mesh")))
         self._materials = {each.text("name", ""): settings.resolve(each) for each in root.all("asset", "material")}
         self._triangles: dict[Element, Triangles] = {}
+        self._read = functools.cache(read_mesh)  # assets may share a file
 
     def color(self, geom: Element) -> Array | None:
         """A geom's own colour outranks its material's, unless it is MuJoCo's default."""
@@ -47,33 +48,22 @@ class Assets:
         mesh = geom.lookup("mesh", "mesh", self._meshes)
         if mesh not in self._triangles:
             with mesh.blamed():
-                vertices, faces = _read(self._locate(mesh)) if "file" in mesh else _inline(mesh)
+                vertices, faces = self._read(self._locate(mesh)) if "file" in mesh else _inline(mesh)
             reference = Pose(mesh.vector("refpos", (0, 0, 0)), mesh.direction("refquat", (1, 0, 0, 0)))
             placed = Triangles(reference.inverse().place(vertices), faces)
             self._triangles[mesh] = placed.scaled(mesh.vector("scale", (1, 1, 1)))
         return self._triangles[mesh]
 
     def _locate(self, mesh: Element) -> Path:
-        compiler = self._settings.compiler
-        written = files.portable(mesh.text("file"))
-        written = Path(written.name) if compiler.switch("strippath", False) else written
-        inside = files.portable(compiler.text("meshdir", compiler.text("assetdir", ""))) / written
-        candidates = [self._folder / inside, mesh.path.parent / written, mesh.path.parent / inside]
-        return files.find(candidates) or candidates[0]
-
-
-def _read(path: Path) -> Triangles:
-    """MSH is MuJoCo's own: four counts, then the vertices, normals, texture coordinates and faces."""
-    if path.suffix.lower() != ".msh":
-        return read_mesh(path)
-    data = files.read_bytes(path, "mesh", files.MAX_MESH_BYTES)
-    points, normals, coordinates, triangles = struct.unpack("<4I", data[:16].ljust(16))
-    start = 16 + 12 * (points + normals) + 8 * coordinates
-    if points >= 4 and len(data) == start + 12 * triangles:
-        vertices, faces = np.frombuffer(data, "<f4", 3 * points, 16), np.frombuffer(data[start:], "<u4")
-        if np.isfinite(vertices).all() and (faces < points).all():
-            return Triangles(vertices.astype(float).reshape(-1, 3), faces.astype(int).reshape(-1, 3))
-    raise TorsorError(f"The mesh file {str(path)!r} is damaged. Export it again.")
+        compiler, written = self._settings.compiler, mesh.text("file")
+        path = paths.portable(written)
+        path = Path(path.name) if compiler.switch("strippath", False) else path
+        folder = compiler.text("meshdir", compiler.text("assetdir", ""))
+        inside = paths.portable(folder) / path
+        candidates = [self._folder / inside, mesh.path.parent / path, mesh.path.parent / inside]
+        for url in (written, f"{folder}/{path}"):
+            candidates += paths.in_packages(url, self._folder)
+        return paths.find(candidates) or candidates[0]
 
 
 def _inline(mesh: Element) -> Triangles:

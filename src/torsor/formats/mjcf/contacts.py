@@ -5,11 +5,14 @@ from __future__ import annotations
 import itertools
 from collections import defaultdict
 
+from torsor.formats import limits
 from torsor.formats.element import Element
 from torsor.formats.mjcf.geoms import SURFACE_FEATURES, Geom, read_condim
 from torsor.formats.mjcf.settings import Settings
 from torsor.formats.mjcf.tree import Body, Tree
 from torsor.scene.scene import Scene
+
+Sets = tuple[list[Geom], list[Geom]]  # each of the first pairs with each of the second
 
 
 def paired_geoms(root: Element) -> set[str]:
@@ -33,16 +36,14 @@ def add_contact_rules(
         return a.meets(b) and not is_filtered and frozenset((first, second)) not in excluded
 
     _exclude(scene, geoms, exclusions)
-    # The scene keeps apart all that a joint joins. MuJoCo spares the world's children, and ignores equalities.
-    by_mover: dict[Body | None, list[Geom]] = defaultdict(list)
-    for geom in geoms:
-        by_mover[geom.part.body.mover].append(geom)
-    joined = [(body, body.parent) for body in tree.bodies if body.parent and body.mover is body]
-    for first, second in joined + linked:
-        for a, b in itertools.product(by_mover[first.mover], by_mover[second.mover]):
-            if not (a.is_plane or b.is_plane) and may_touch(a, b):
-                scene.set_contact(a.scene_name, b.scene_name, collide=True)
-    for winner, loser in _ranked_pairs(geoms):
+    joined, ranked = _joined_sets(tree, geoms, linked), _ranked_sets(geoms)
+    with root.blamed():
+        count = sum(len(first) * len(second) for first, second in joined + ranked)
+        limits.PAIRS.require(count, "With its priorities and the bodies that it joins, the model")
+    for a, b in (pair for sets in joined for pair in itertools.product(*sets)):
+        if may_touch(a, b):
+            scene.set_contact(a.scene_name, b.scene_name, collide=True)
+    for winner, loser in (pair for sets in ranked for pair in itertools.product(*sets)):
         if may_touch(winner, loser):
             with winner.part.element.blamed():
                 friction = winner.friction if winner.condim == 3 else 0.0
@@ -68,17 +69,32 @@ def _exclude(scene: Scene, geoms: list[Geom], exclusions: list[tuple[Body, Body]
                 scene.set_contact(a, b, collide=False)
 
 
-def _ranked_pairs(geoms: list[Geom]) -> list[tuple[Geom, Geom]]:
-    """The pairs in which the first geom's priority imposes its own friction on a different one."""
-    ranks: dict[int, list[Geom]] = defaultdict(list)
+def _joined_sets(tree: Tree, geoms: list[Geom], linked: list[tuple[Body, Body]]) -> list[Sets]:
+    """Those that the scene keeps apart, as joints join them. MuJoCo spares static bodies, and ignores equalities."""
+    welds = {tree.world: tree.world}  # as the scene has them: it joins nothing to the world's geoms
+    for body in tree.bodies:
+        if body.parent:
+            welds[body] = body if body.mover is body or body.parent is tree.world else welds[body.parent]
+    solids: dict[Body, list[Geom]] = defaultdict(list)
     for geom in geoms:
-        ranks[geom.priority].append(geom)
-    return [
-        (winner, loser)
+        if not geom.is_plane:
+            solids[welds[geom.part.body]].append(geom)
+    joined = [(body, body.parent) for body in tree.bodies if body.parent and body.mover is body]
+    return [(solids[welds[a]], solids[welds[b]]) for a, b in joined + linked if tree.world not in (a, b)]
+
+
+def _ranked_sets(geoms: list[Geom]) -> list[Sets]:
+    """Those in which the first set's priority imposes its own friction on a different one."""
+    ranks: dict[int, dict[tuple[float, int], list[Geom]]] = defaultdict(lambda: defaultdict(list))
+    for geom in geoms:
+        ranks[geom.priority][geom.friction, geom.condim].append(geom)
+    pairs = (
+        (winners, losers)
         for low, high in itertools.combinations(sorted(ranks), 2)
-        for winner, loser in itertools.product(ranks[high], ranks[low])
-        if (winner.friction, winner.condim) != (loser.friction, loser.condim)
-    ]
+        for (surface, winners), (other, losers) in itertools.product(ranks[high].items(), ranks[low].items())
+        if surface != other
+    )
+    return list(itertools.islice(pairs, limits.PAIRS.most + 1))
 
 
 def _add_pair(scene: Scene, pair: Element, a: Geom, b: Geom, settings: Settings) -> None:

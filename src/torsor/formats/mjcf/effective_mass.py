@@ -2,64 +2,79 @@
 
 from __future__ import annotations
 
-from functools import cached_property
+from collections import defaultdict
 
 import numpy as np
 
-from torsor.formats.mjcf.tree import Body, Part, Tree
+from torsor.formats import limits
+from torsor.formats.mjcf.tree import Body, Part, Tree, anchor_and_axis, joint_type
 from torsor.scene.checks import Array
 
 
-def joint_type(joint: Part) -> str:
-    default = "free" if joint.element.tag == "freejoint" else "hinge"
-    return joint.element.choice("type", ("hinge", "slide", "ball", "free"), default)
-
-
-def anchor_and_axis(joint: Part) -> tuple[Array, Array]:
-    """In the world."""
-    frame, element = joint.body.pose @ joint.frame, joint.element
-    axis = element.direction("axis", (0, 0, 1)) if joint_type(joint) in ("hinge", "slide") else np.eye(3)[2]
-    return frame.place(element.vector("pos", (0, 0, 0))), frame.rotation @ axis
-
-
 class EffectiveMass:
+    """Each mechanism is a body with joints that hangs on nothing that moves, with all that it carries."""
+
     def __init__(self, tree: Tree) -> None:
-        self._tree = tree
+        self._tops: dict[Body, Body] = {}
+        self._members: dict[Body, list[Body]] = defaultdict(list)
+        self._mechanisms: dict[Body, _Mechanism] = {}
+        for body in tree.bodies:
+            if body.mover and body.parent:
+                self._tops[body] = self._tops.get(body.parent, body)
+                self._members[self._tops[body]].append(body)
 
     def along(self, shares: dict[Part, float]) -> float:
         """For the coordinate Σ share × q, while all joints are free to move."""
-        rows, weights = [self._freedoms[joint][0] for joint in shares], np.array(list(shares.values()))
-        return float(1 / max(weights @ self._inverse[np.ix_(rows, rows)] @ weights, 1e-15))
-
-    @cached_property
-    def _motions(self) -> dict[Part, Array]:
-        return {joint: _motions(joint) for joint in self._tree.parts("joint")}
-
-    @cached_property
-    def _freedoms(self) -> dict[Part, range]:
-        ends = np.cumsum([len(rows) for rows in self._motions.values()])
-        return {
-            joint: range(end - len(rows), end) for (joint, rows), end in zip(self._motions.items(), ends, strict=True)
-        }
-
-    @cached_property
-    def _inverse(self) -> Array:
-        """Of the mass matrix: the sum over bodies of Jᵀ I J, with the armatures."""
-        motions = np.concatenate(list(self._motions.values()))
-        matrix = np.diag([joint.element.amount("armature", 0) for joint, span in self._freedoms.items() for _ in span])
-        moved_by: dict[Body | None, list[int]] = {None: []}
-        for body in self._tree.bodies:
-            own = [index for joint in body.parts["joint"] for index in self._freedoms[joint]]
-            rows = moved_by[body] = moved_by[body.parent] + own
-            mass, spins = body.mass.placed(body.pose), motions[rows, :3]
-            velocities = motions[rows, 3:] + np.cross(spins, mass.center)
-            matrix[np.ix_(rows, rows)] += spins @ mass.inertia @ spins.T + mass.mass * velocities @ velocities.T
-        return np.linalg.pinv(matrix, hermitian=True)
+        mobility = 0.0
+        for top in dict.fromkeys(self._tops[joint.body] for joint in shares):
+            if top not in self._mechanisms:
+                self._mechanisms[top] = _Mechanism(self._members[top])
+            mobility += self._mechanisms[top].mobility(shares)
+        return 1 / max(mobility, 1e-15)
 
 
-def _motions(joint: Part) -> Array:
-    """A row for each freedom: the angular velocity, and the velocity at the world's origin."""
+class _Mechanism:
+    """Its mass matrix, by composite bodies: M[i, j] = sᵢᵀ I sⱼ, with I the inertia of all that both freedoms move."""
+
+    def __init__(self, bodies: list[Body]) -> None:
+        origin = bodies[0].pose.position
+        by_joint = {joint: _motions(joint, origin) for body in bodies for joint in body.parts["joint"]}
+        motions = np.concatenate(list(by_joint.values()))
+        limits.FREEDOMS.require(len(motions), f"The tree of {bodies[0].element}")
+        self._rows: dict[Part, int] = {}  # the first of each joint
+        armatures: list[float] = []
+        for joint, own in by_joint.items():
+            self._rows[joint] = len(armatures)
+            armatures += [joint.element.amount("armature", 0)] * len(own)
+        carried = {body: _spatial_inertia(body, origin) for body in bodies}
+        for body in reversed(bodies):
+            if body.parent in carried:
+                carried[body.parent] += carried[body]
+        lower = np.zeros((len(motions), len(motions)))
+        moved_by: dict[Body | None, list[int]] = {bodies[0].parent: []}
+        for body in bodies:
+            rows = [self._rows[joint] + k for joint in body.parts["joint"] for k in range(len(by_joint[joint]))]
+            columns = moved_by[body] = moved_by[body.parent] + rows
+            lower[np.ix_(rows, columns)] = motions[rows] @ carried[body] @ motions[columns].T
+        self._inverse = np.linalg.pinv(np.tril(lower) + np.tril(lower, -1).T + np.diag(armatures), hermitian=True)
+
+    def mobility(self, shares: dict[Part, float]) -> float:
+        """The inverse of the mass along those shares that are its own."""
+        own = {self._rows[joint]: share for joint, share in shares.items() if joint in self._rows}
+        rows, weights = list(own), np.array(list(own.values()))
+        return float(weights @ self._inverse[np.ix_(rows, rows)] @ weights)
+
+
+def _motions(joint: Part, origin: Array) -> Array:
+    """A row for each freedom: the angular velocity, and the velocity at `origin`."""
     kind, (anchor, axis) = joint_type(joint), anchor_and_axis(joint)
     axes = axis[None] if kind in ("hinge", "slide") else np.eye(3)
-    turns, slides = np.hstack([axes, np.cross(anchor, axes)]), np.hstack([np.zeros_like(axes), axes])
+    turns, slides = np.hstack([axes, np.cross(anchor - origin, axes)]), np.hstack([np.zeros_like(axes), axes])
     return np.vstack([slides, turns]) if kind == "free" else slides if kind == "slide" else turns
+
+
+def _spatial_inertia(body: Body, origin: Array) -> Array:
+    """From such a motion to the angular momentum about `origin`, and the momentum."""
+    mass = body.mass.placed(body.pose)
+    moment = mass.mass * np.cross(np.eye(3), mass.center - origin)  # the matrix of m c ×
+    return np.block([[mass.inertia_about(origin), moment], [moment.T, mass.mass * np.eye(3)]])

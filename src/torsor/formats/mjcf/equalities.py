@@ -7,11 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from torsor.formats.element import Element
-from torsor.formats.mjcf.effective_mass import joint_type
 from torsor.formats.mjcf.geoms import local_pose
 from torsor.formats.mjcf.joints import reference
 from torsor.formats.mjcf.settings import Settings
-from torsor.formats.mjcf.tree import Body, Part, Tree
+from torsor.formats.mjcf.tree import Body, Part, Tree, joint_type
 from torsor.formats.poses import Pose
 from torsor.scene.joints import Ball, Fixed
 from torsor.scene.scene import Scene

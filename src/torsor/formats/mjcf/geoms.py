@@ -73,6 +73,9 @@ def read_geom(part: Part, settings: Settings, assets: Assets, *, weighs: bool, i
     condim = read_condim(element, report) if collides else 3
     if collides:
         report.unless_zero(element, SURFACE_FEATURES)
+        if geometry.mesh is not None:
+            with element.blamed():
+                geometry.mesh.require_small_hull()
     mass = _weigh(element, geometry, assets, report) if weighs and kind != "plane" else Mass()
     priority, color = element.integer("priority", 0), assets.color(element)
     return Geom(part, geometry, mass, collides, friction, condim, contype, conaffinity, priority, color)

@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from torsor.formats.mjcf.effective_mass import EffectiveMass, anchor_and_axis, joint_type
+from torsor.formats.mjcf.effective_mass import EffectiveMass
 from torsor.formats.mjcf.settings import Settings
-from torsor.formats.mjcf.tree import Body, Part, Tree
+from torsor.formats.mjcf.tree import Body, Part, Tree, anchor_and_axis, joint_type
 from torsor.scene.joints import Ball, Fixed, Free, Hinge, Slider
 from torsor.scene.scene import Scene
 

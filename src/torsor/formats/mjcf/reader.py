@@ -8,17 +8,14 @@ from torsor.formats.mjcf.actuators import Actuators
 from torsor.formats.mjcf.assets import Assets
 from torsor.formats.mjcf.effective_mass import EffectiveMass
 from torsor.formats.mjcf.equalities import Equalities
-from torsor.formats.mjcf.includes import expand_includes
 from torsor.formats.mjcf.joints import add_joints
 from torsor.formats.mjcf.settings import Settings
 from torsor.formats.mjcf.tree import Tree
-from torsor.formats.parsing import Parser
 from torsor.formats.report import Report
 from torsor.scene.scene import Scene
 
 
-def read_mjcf(root: Element, parser: Parser, report: Report) -> Scene:
-    expand_includes(root, parser)
+def read_mjcf(root: Element, report: Report) -> Scene:
     report.check_form(root, schema.FORMS, schema.INERT)
     settings = Settings(root, report)
     tree, scene = Tree(root, settings), settings.new_scene()

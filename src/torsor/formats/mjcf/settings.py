@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from torsor.formats import poses
+from torsor.formats import limits, poses
 from torsor.formats.element import Element
 from torsor.formats.mjcf.schema import ACTUATORS, ORIENTATIONS
 from torsor.formats.poses import Pose
@@ -117,7 +117,9 @@ class Settings:
 
 def _merged(root: Element, *tags: str) -> Element:
     """Repeated sections as one, in which the later outrank the earlier."""
-    return Element(tags[-1], {}, root.path, root.line, defaults=tuple(root.all(*tags)))
+    sections = root.all(*tags)
+    sources = set({attribute: section for section in sections for attribute in section.attributes}.values())
+    return Element(tags[-1], {}, root.path, root.line, defaults=tuple(filter(sources.__contains__, sections)))
 
 
 def _read_classes(root: Element) -> dict[str, dict[str, tuple[Element, ...]]]:
@@ -134,8 +136,17 @@ def _read_classes(root: Element) -> dict[str, dict[str, tuple[Element, ...]]]:
         elif "class" in section:
             classes.setdefault(section.text("class"), classes[MAIN_CLASS])
         for child in section.children:
-            kind = "actuator" if child.tag in ACTUATORS else child.tag
-            inheritable = {key: value for key, value in child.attributes.items() if key not in ("name", "class")}
-            classes[name][kind] = (*classes[name].get(kind, ()), replace(child, attributes=inheritable))
+            if child.tag != "default":
+                kind = "actuator" if child.tag in ACTUATORS else child.tag
+                classes[name][kind] = _with_layer(classes[name].get(kind, ()), child)
         pending += [(inner, name) for inner in reversed(section.all("default"))]
     return classes
+
+
+def _with_layer(layers: tuple[Element, ...], default: Element) -> tuple[Element, ...]:
+    """Every element of the class reads every layer again, so the limits keep a small file from taking long."""
+    inheritable = {key: value for key, value in default.attributes.items() if key not in ("name", "class")}
+    with default.blamed():
+        limits.DEFAULTS.require(len(layers) + 1, str(default))
+        limits.DEFAULT_LENGTH.require(sum(map(len, inheritable.values())), str(default))
+    return (*layers, replace(default, attributes=inheritable))

@@ -5,12 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from torsor.formats import files
+import numpy as np
+
 from torsor.formats.element import Element
 from torsor.formats.masses import Mass
 from torsor.formats.mjcf.settings import MAIN_CLASS, Settings
 from torsor.formats.names import Names, by_name
 from torsor.formats.poses import Pose
+from torsor.scene import limits
+from torsor.scene.checks import Array
 
 WORLD = "world"
 
@@ -45,11 +48,21 @@ class Body:
         return self.element.switch("mocap", False)
 
 
+def joint_type(joint: Part) -> str:
+    default = "free" if joint.element.tag == "freejoint" else "hinge"
+    return joint.element.choice("type", ("hinge", "slide", "ball", "free"), default)
+
+
+def anchor_and_axis(joint: Part) -> tuple[Array, Array]:
+    """In the world."""
+    frame, element = joint.body.pose @ joint.frame, joint.element
+    axis = element.direction("axis", (0, 0, 1)) if joint_type(joint) in ("hinge", "slide") else np.eye(3)[2]
+    return frame.place(element.vector("pos", (0, 0, 0))), frame.rotation @ axis
+
+
 class Tree:
     def __init__(self, root: Element, settings: Settings) -> None:
         self._settings = settings
-        if sum(element.tag == "body" for element in root.walk()) > files.MAX_BODIES:
-            raise root.error(f"The model is over the limit of {files.MAX_BODIES:,} bodies. Split it.")
         sections = root.all("worldbody")
         self.world = Body(Element("worldbody", {"name": WORLD}, root.path, root.line, sections), None, Pose())
         self.bodies = list(self._flatten())  # the world first, and every parent before its children
@@ -70,9 +83,9 @@ class Tree:
         return {name: parts[element] for name, element in by_name(parts).items()}
 
     def _flatten(self) -> Iterator[Body]:
-        pending = [(self.world, MAIN_CLASS)]
+        pending = [(self.world, MAIN_CLASS, 0)]  # with the number of joints above it
         while pending:
-            body, inherited = pending.pop()
+            body, inherited, depth = pending.pop()
             children = []
             for element, frame, default_class in self._contents(body.element, inherited):
                 if element.tag == "body":
@@ -83,7 +96,9 @@ class Tree:
                 elif element.tag in body.parts:
                     body.parts[element.tag].append(Part(self._settings.resolve(element, default_class), body, frame))
             body.mover = body if body.parts["joint"] else body.parent and body.parent.mover
-            pending += reversed(children)
+            with body.element.blamed():
+                depth = limits.CHAIN.require(depth + len(body.parts["joint"]), str(body.element))
+            pending += [(*child, depth) for child in reversed(children)]
             yield body
 
     def _contents(self, body: Element, inherited: str) -> Iterator[tuple[Element, Pose, str]]:

@@ -27,6 +27,9 @@ def read_solids(link: Link, shapes: Shapes, is_anchored: bool, report: Report) -
             report.unsupported(collision, "A plane on a link that moves")
         elif solid is not None:
             link.solids[collision] = solid
+            if solid.mesh is not None:
+                with collision.blamed():
+                    solid.mesh.require_small_hull()
 
 
 def add_link(scene: Scene, link: Link, shapes: Shapes, body_names: Names, group: str | None, report: Report) -> None:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from torsor.formats import limits
 from torsor.formats.overlap import Support, are_within
 from torsor.formats.urdf.tree import Link, Tree
 from torsor.scene.checks import Array
@@ -24,10 +25,17 @@ def overlapping_links(tree: Tree) -> list[tuple[Link, Link]]:
         for sign in (-1, 1)
     )
     clearance = np.maximum(_CLEARANCE * np.linalg.norm(high - low, axis=1), 1e-9)
+    near: list[Array] = []  # for each shape, the earlier ones whose boxes meet its own
+    numbers = {link: number for number, link in enumerate(links)}
+    count, welds = 0, np.array([numbers[tree.groups[link][0]] for link in owners])
+    for i, link in enumerate(owners):
+        is_near = (low[:i] <= high[i] + clearance[i]) & (high[:i] >= low[i] - clearance[i])
+        near.append(np.flatnonzero(is_near.all(axis=1) & (welds[:i] != welds[i])))
+        with link.element.blamed():
+            count = limits.PAIRS.require(count + len(near[i]), "With the links that overlap as built, the robot")
     found: dict[tuple[Link, Link], None] = {}
     for i, a in enumerate(owners):
-        is_near = (low[:i] <= high[i] + clearance[i]) & (high[:i] >= low[i] - clearance[i])
-        for j in np.flatnonzero(is_near.all(axis=1)):
+        for j in near[i]:
             b = owners[j]
             is_open = (a, b) not in found and not _are_neighbours(a, b, tree)
             if is_open and are_within(supports[i], supports[j], min(clearance[i], clearance[j])):
@@ -38,7 +46,7 @@ def overlapping_links(tree: Tree) -> list[tuple[Link, Link]]:
 def _are_neighbours(a: Link, b: Link, tree: Tree) -> bool:
     """Whether the scene keeps them apart already."""
     first, second = tree.groups[a][0], tree.groups[b][0]
-    return first is second or any(
+    return any(
         top.parent and tree.groups[top.parent][0] is other and top.joint_type != "floating"
         for top, other in ((first, second), (second, first))
     )

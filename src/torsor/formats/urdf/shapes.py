@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-import os
-import re
-from collections.abc import Iterator
-from pathlib import Path
-from urllib.parse import unquote
+import functools
 
 import numpy as np
 
-from torsor.formats import files, poses
+from torsor.formats import paths, poses
 from torsor.formats.element import Element
 from torsor.formats.geometry import Geometry
-from torsor.formats.meshes import Triangles, read_mesh
+from torsor.formats.meshes import read_mesh
 from torsor.formats.poses import Pose
+from torsor.formats.triangles import Triangles
 from torsor.scene.checks import Array
 
 _KINDS = ("box", "sphere", "cylinder", "capsule", "plane", "mesh")
@@ -30,9 +27,9 @@ def read_origin(element: Element) -> Pose:
 
 class Shapes:
     def __init__(self, robot: Element) -> None:
-        self._folder = Path(os.path.abspath(robot.path)).parent
-        self._mesh_folders = [files.portable(each.text("meshdir", "")) for each in robot.all("mujoco", "compiler")]
-        self._meshes: dict[Path, Triangles] = {}
+        self._folder = paths.around(robot.path.parent)[0]
+        self._mesh_folders = [paths.portable(each.text("meshdir", "")) for each in robot.all("mujoco", "compiler")]
+        self._read = functools.cache(read_mesh)  # links may share a file
         materials = [*robot.all("link", "visual", "material"), *robot.all("material")]  # any of them can define a name
         self._colors = {each.text("name", ""): color for each in materials for color in each.all("color")}
 
@@ -65,29 +62,14 @@ class Shapes:
 
     def _mesh(self, mesh: Element) -> Triangles:
         written = mesh.text("filename")
-        path = files.find(self._candidates(written))
-        if path is None:
-            remedy = (
-                "Add the folder that holds its package to ROS_PACKAGE_PATH" if "://" in written else "Check the path"
-            )
+        path = paths.portable(written)
+        candidates = [folder / path for folder in paths.around(self._folder)]
+        candidates += [self._folder / folder / path.name for folder in self._mesh_folders]
+        found = paths.find([*candidates, *paths.in_packages(written, self._folder)])
+        if found is None:
+            remedy = "Check the path"
+            if paths.is_in_package(written):
+                remedy = "Add the folder that holds its package to ROS_PACKAGE_PATH"
             raise mesh.error(f"The mesh file {written!r} is not in or above {str(self._folder)!r}. {remedy}.")
-        if path not in self._meshes:
-            with mesh.blamed():
-                self._meshes[path] = read_mesh(path)
-        return self._meshes[path]
-
-    def _candidates(self, written: str) -> Iterator[Path]:
-        """A package is looked for around the model, then where ROS says, and last as a folder of any name."""
-        scheme, _, rest = written.strip().rpartition("://")
-        near = [self._folder, *self._folder.parents]
-        if scheme == "file":
-            rest = re.sub(r"^/(?=[A-Za-z]:)", "", unquote(rest))  # file:///C:/...
-        path = files.portable(rest)
-        yield from (folder / path for folder in near)
-        yield from (self._folder / folder / path.name for folder in self._mesh_folders)
-        if scheme in ("package", "model"):
-            for variable, inside in (("ROS_PACKAGE_PATH", ""), ("AMENT_PREFIX_PATH", "share")):
-                for folder in filter(None, os.environ.get(variable, "").split(os.pathsep)):
-                    yield Path(folder, inside, path)
-                    yield Path(folder).parent / path  # the entry is the package itself
-            yield from (folder.joinpath(*path.parts[1:]) for folder in near)
+        with mesh.blamed():
+            return self._read(found)

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from torsor.formats import files
 from torsor.formats.element import Element
 from torsor.formats.geometry import Geometry
 from torsor.formats.masses import Mass
 from torsor.formats.names import by_name
 from torsor.formats.poses import Pose
 from torsor.formats.urdf.shapes import read_origin
+from torsor.scene import limits
 
 JOINT_TYPES = ("revolute", "continuous", "prismatic", "fixed", "floating", "planar", "spherical")
 
@@ -36,8 +36,6 @@ class Tree:
         elements = robot.all("link")
         if not elements:
             raise robot.error("The robot has no <link>, so no rigid body. Add one.")
-        if len(elements) > files.MAX_BODIES:
-            raise robot.error(f"The model is over the limit of {files.MAX_BODIES:,} bodies. Split it.")
         for element in [*elements, *robot.all("joint")]:
             if not element.text("name", ""):
                 raise element.error(f"{element} has no name. Give it one.")
@@ -48,16 +46,11 @@ class Tree:
             self.links.setdefault("world", Link(Element("link", {"name": "world"}, robot.path, robot.line), "world"))
         self.children = {joint.text("name"): self._hang(joint) for joint in robot.all("joint")}  # by joint
         self.root = self._find_root(robot)
+        self.ordered = self._from_root()  # parents before their children
         self.root.pose = base
-        self.ordered = [self.root]  # parents before their children
         for link in self.ordered:
             for child in link.children:
                 child.pose = link.pose @ read_origin(child.joint or robot)
-            self.ordered += link.children
-        if len(self.ordered) < len(self.links):
-            reached = set(self.ordered)
-            stray = next(link for link in self.links.values() if link not in reached)
-            raise stray.element.error(f"Link {stray.name!r} hangs in a loop of joints. URDF describes trees: cut one.")
         self.groups: dict[Link, list[Link]] = {}  # for each link, those that fixed joints make one with it, top first
         for link in self.ordered:
             self.groups[link] = self.groups[link.parent] if link.parent and link.joint_type == "fixed" else []
@@ -73,6 +66,17 @@ class Tree:
         child.joint, child.parent = joint, parent
         parent.children.append(child)
         return child
+
+    def _from_root(self) -> list[Link]:
+        ordered, depths = [self.root], {self.root: 0}
+        for link in ordered:
+            with link.element.blamed():
+                limits.CHAIN.require(depths[link], f"Link {link.name!r}")
+            depths |= dict.fromkeys(link.children, depths[link] + 1)
+            ordered += link.children
+        if stray := next((link for link in self.links.values() if link not in depths), None):
+            raise stray.element.error(f"Link {stray.name!r} hangs in a loop of joints. URDF describes trees: cut one.")
+        return ordered
 
     def _find_root(self, robot: Element) -> Link:
         roots = [link for link in self.links.values() if link.parent is None]

@@ -95,7 +95,7 @@ def _in_order_of_time(rows: Rows, members: Array, whole: Mapping[str, Array]) ->
             f"{rows.title}, {rows.place(row)}: the time goes back to {rows.times[row]:g}. {_TRIAL_ADVICE}"
         )
     order: Array = members[np.argsort(rows.times[members], kind="stable")]
-    repeats = np.flatnonzero(np.diff(rows.times[order]) == 0)
+    repeats = np.flatnonzero(np.diff(rows.times[order]) < 1e-12)  # s; a slope over less may overflow
     for a, b in zip(order[repeats], order[repeats + 1], strict=True):
         if not all(np.array_equal(values[a], values[b], equal_nan=True) for values in whole.values()):
             raise TorsorError(

@@ -1,0 +1,76 @@
+"""Surfaces of triangles, and their masses."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from torsor.errors import TorsorError
+from torsor.formats.masses import Mass
+from torsor.scene import limits
+from torsor.scene.checks import Array
+from torsor.scene.hulls import hull_of
+
+
+class Triangles(NamedTuple):
+    vertices: Array  # (n, 3)
+    faces: Array  # (m, 3) indices of vertices, anticlockwise from outside; none stands for the hull
+
+    @staticmethod
+    def welded(corners: Array) -> Triangles:
+        """From (m, 3, 3). Files repeat a vertex for each face, and a mesh is closed only once they are one."""
+        points = corners.reshape(-1, 3) + 0.0  # without -0
+        order = np.lexsort(points.T[::-1])  # several times as fast as np.unique of rows
+        points = points[order]
+        is_new = np.append(True, (points[1:] != points[:-1]).any(axis=1))
+        faces = np.empty_like(order)
+        faces[order] = np.cumsum(is_new) - 1
+        return Triangles(points[is_new], faces.reshape(-1, 3))
+
+    def scaled(self, scale: Array) -> Triangles:
+        """A mirror image would be inside out with the same faces."""
+        is_mirrored = np.count_nonzero(scale < 0) % 2
+        return Triangles(self.vertices * scale, self.faces[:, ::-1] if is_mirrored else self.faces)
+
+    def require_small_hull(self) -> None:
+        """The scene would refuse it too, but only after the time that weighing takes. It keeps the hull for reuse."""
+        if len(self.vertices) > limits.HULL_VERTICES.most:
+            hull_of("of the mesh", self.vertices, self.faces if self.faces.size else None)
+
+    def hull(self) -> Triangles:
+        from scipy.spatial import ConvexHull, QhullError
+
+        try:
+            found = ConvexHull(self.vertices)
+        except (QhullError, ValueError):
+            raise TorsorError("The mesh is flat, so it has no volume. Give it a thickness.") from None
+        a, b, c = self.vertices[found.simplices].swapaxes(0, 1)
+        is_outward = np.sum(np.cross(b - a, c - a) * found.equations[:, :3], axis=1) > 0
+        return Triangles(self.vertices, np.where(is_outward[:, None], found.simplices, found.simplices[:, ::-1]))
+
+    def weigh(self, rule: str) -> Mass:
+        """By one of MuJoCo's rules, each of which sums over the faces.
+
+        "exact" and "convex" (the hull) sum signed tetrahedra, from an apex to each face. "legacy" drops the signs, and
+        so overweighs what is not convex. "shell" sums the faces themselves, at unit mass for each unit of area.
+        """
+        vertices, faces = self.hull() if rule == "convex" or not self.faces.size else self
+        corners = vertices[faces]
+        areas = np.linalg.norm(np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]), axis=1) / 2
+        count = 3 if rule == "shell" else 4  # the corners of each piece
+
+        def pieces(apex: Array) -> Array:
+            volumes = np.linalg.det(corners - apex) / 6
+            return np.asarray(areas if rule == "shell" else np.abs(volumes) if rule == "legacy" else volumes)
+
+        if not areas.any():
+            return Mass()
+        center = areas @ corners.mean(axis=1) / areas.sum()
+        if pieces(center).sum() <= 0:
+            return Mass()
+        center = center + np.average((corners - center).sum(axis=1) / count, axis=0, weights=pieces(center))
+        weights, arms = pieces(center), corners - center
+        points = np.concatenate([arms, arms.sum(axis=1, keepdims=True)], axis=1)
+        spread = np.einsum("f,fki,fkj->ij", weights, points, points) / (count * (count + 1))
+        return Mass.from_spread(float(weights.sum()), center, spread)
