@@ -1,9 +1,18 @@
-"""The manual's Python examples run, and its links lead somewhere."""
+"""The manual's Python examples and commands run, and its links lead somewhere."""
 
+import functools
 import re
+import shlex
+import shutil
 from pathlib import Path
 
 import pytest
+from walkers import gymnasium_model
+
+import torsor as ts
+from torsor.cli import app
+from torsor.learn.catalogue import TASKS
+from torsor.view.page.page import Page
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -20,7 +29,52 @@ def test_examples_run(page, tmp_path, monkeypatch):
         exec(compile(padding + block[1], str(page), "exec"), variables)
 
 
+def commands_of(page):
+    """Without `--ray`, as there is no cluster at an example's address."""
+    blocks = re.findall(r"^```sh\n(.*?)^```", page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL)
+    lines = [
+        shlex.split(re.sub(r"--ray \S+", "", line), comments=True) for block in blocks for line in block.splitlines()
+    ]
+    return [words[1:] for words in lines if words and words[0].endswith("torsor")]
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if commands_of(page)], ids=lambda page: page.name)
+def test_commands_run(page, tmp_path, monkeypatch):
+    """In turn and in one folder, but briefly: the later of two values of an option counts."""
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(gymnasium_model("ant"), tmp_path)
+    fall = "".join(f"{t / 100},{1100 - 4905 * (t / 100) ** 2}\n" for t in range(10))
+    (tmp_path / "camera.csv").write_text(f"clock,z (mm)\n{fall}", encoding="utf-8")
+    monkeypatch.setattr(Page, "serve", show_one_frame)
+    monkeypatch.setitem(TASKS, "run", functools.partial(ts.Run, duration=0.1))
+    monkeypatch.setitem(TASKS, "swing-up", functools.partial(ts.SwingUp, duration=0.1))
+    brief = {"train": "--iterations 1 --worlds 16 --size 16", "run": "--size 16", "view": "--port 0"}
+    for words in commands_of(page):
+        assert not app([*words, *brief.get(words[0], "").split()], standalone_mode=False), words
+
+
+def show_one_frame(page):
+    page.playback.play(True)
+    try:
+        page.frame(0.01)
+    finally:
+        page.server.stop()
+    assert not page.playback.problem
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.+)", page.read_text(encoding="utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
 @each_page
 def test_links_lead_somewhere(page):
-    for target in re.findall(r"\]\((?!https?:)([^)#\s]+)", page.read_text(encoding="utf-8")):
-        assert (page.parent / target).exists(), target
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", page.read_text(encoding="utf-8")):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        assert not anchor or anchor in anchors(target), f"{file}#{anchor}"
+
+
+def test_the_readme_lists_every_page():
+    readme = PAGES[0].read_text(encoding="utf-8")
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name}) |" not in readme] == []

@@ -78,3 +78,8 @@ __all__ = [
     "train",
     "view",
 ]
+
+
+def __dir__() -> list[str]:
+    """So that completion offers no private package."""
+    return [*__all__, "__version__"]

@@ -22,7 +22,7 @@ from torsor.learn.history import History
 from torsor.learn.interrupts import deferred_interrupt
 from torsor.learn.mlp import layer_sizes
 from torsor.learn.optimizers import Adam, GradientDescent
-from torsor.learn.progress import Iteration, progress_bar
+from torsor.learn.progress import Iteration, progress_bar, warnings_once
 from torsor.learn.reward_task import RewardTask
 from torsor.learn.settings import Settings, Trainer, defaults_for
 from torsor.learn.shards import Cluster
@@ -139,7 +139,8 @@ def train(
         scene = short_horizon.problem.scene
     if file is not None:
         file.claim(identity.of_functions(task, controller, trainer.names.locate))
-    return _run(trainer, scene, budget, file, progress, callback)
+    with warnings_once():
+        return _run(trainer, scene, budget, file, progress, callback)
 
 
 def _check_objects(controller: Any, hidden: Any, optimizer: Any, cluster: Any, callback: Any) -> None:
