@@ -7,7 +7,7 @@ PYTHON ?= python3
 BIN := $(VENV)/bin
 endif
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench installs
 .DELETE_ON_ERROR:
 
 demo: $(VENV)/has-core
@@ -31,6 +31,9 @@ bench: $(VENV)/has-bench
 	$(BIN)/python benchmarks/locomotion.py
 	$(BIN)/python benchmarks/accuracy.py
 	$(BIN)/python benchmarks/start_up.py
+
+installs:
+	$(PYTHON) benchmarks/installs.py
 
 $(VENV)/pyvenv.cfg:
 	@$(PYTHON) -c "import sys; sys.exit(sys.version_info < (3, 11) and 'Torsor needs Python 3.11 or later. Name one, as in: make demo PYTHON=python3.13')"

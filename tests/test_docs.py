@@ -48,7 +48,8 @@ def test_commands_run(page, tmp_path, monkeypatch):
     monkeypatch.setattr(Page, "serve", show_one_frame)
     monkeypatch.setitem(TASKS, "run", functools.partial(ts.Run, duration=0.1))
     monkeypatch.setitem(TASKS, "swing-up", functools.partial(ts.SwingUp, duration=0.1))
-    brief = {"train": "--iterations 1 --worlds 16 --size 16", "run": "--size 16", "view": "--port 0"}
+    brief = {"train": "--iterations 1 --worlds 16 --size 16", "run": "--seconds 0.1 --size 16"}
+    brief |= {"view": "--port 0", "fit": "--seconds 0.1"}
     for words in commands_of(page):
         assert not app([*words, *brief.get(words[0], "").split()], standalone_mode=False), words
 

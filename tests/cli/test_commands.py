@@ -98,6 +98,15 @@ def test_run_sets_and_records(torsor, tmp_path):
     assert (tmp_path / "a.png").is_file()
 
 
+def test_a_scene_file_imports_the_modules_beside_it(torsor, tmp_path):
+    (tmp_path / "own").mkdir()
+    (tmp_path / "own/parts_of_a_bob.py").write_text(OWN_SCENE)
+    (tmp_path / "own/bob.py").write_text("from parts_of_a_bob import scene")
+    search_path = list(sys.path)
+    assert "bob.mass  0.1 kg" in torsor("run own/bob.py --seconds 0.01 --record bob.mass")[1]
+    assert sys.path == search_path
+
+
 def test_run_goes_on_from_its_snapshot_and_saves_its_recording(torsor, tmp_path):
     start = "run crawler --set box0.velocity=1,0"
     assert torsor(f"{start} --seconds 0.2 --recording whole.npz")[0] == 0

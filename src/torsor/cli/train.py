@@ -6,7 +6,6 @@ import contextlib
 import dataclasses
 import functools
 import math
-import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
@@ -26,10 +25,9 @@ from torsor.cli.options import (
 )
 from torsor.cli.training_folder import (
     CHECKPOINT,
-    POLICY,
-    checkpoint_to_resume,
     default_folders,
     draw_policy,
+    what_to_resume,
     write_results,
 )
 from torsor.errors import TorsorError
@@ -110,13 +108,9 @@ def train(
         effort_weight=effort_weight,
         horizon=horizon,
     )
-    killed = resume and checkpoint_to_resume(resume)
-    policy = None if killed or resume is None else resume / POLICY if os.path.isdir(resume) else resume
+    killed, policy = what_to_resume(resume)
     if policy is not None and hidden is not None:
         raise TorsorError("--hidden cannot change the layers of the policy that --resume names. Leave one of them out.")
-    sizes: Any = (
-        None if hidden is None else [int(n) if n.is_integer() else n for n in parse_numbers("--hidden", hidden)]
-    )
     controller = None if policy is None else load_policy(policy)
     stepping = _optimizer(optimizer, learning_rate, task)
     out = out or (killed and killed.parent)
@@ -134,7 +128,7 @@ def train(
             controller,
             seconds=seconds,
             iterations=iterations,
-            hidden=sizes,
+            hidden=None if hidden is None else _layer_sizes(hidden),
             optimizer=stepping,
             clip=clip or None,
             worlds=worlds,
@@ -184,6 +178,10 @@ def _task(name: str, **options: Any) -> Task | RewardTask:
             flag = key.replace("_", "-")
             raise TorsorError(f"--{flag} does not apply to the task {name!r}. Leave it out, or change --task.")
     return TASKS[name](**{"position" if key == "goal" else key: value for key, value in given.items()})
+
+
+def _layer_sizes(text: str) -> Any:
+    return [int(n) if n.is_integer() else n for n in parse_numbers("--hidden", text)]
 
 
 def _optimizer(name: str, learning_rate: float | None, task: Task | RewardTask) -> Adam | GradientDescent:

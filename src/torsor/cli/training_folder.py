@@ -32,16 +32,16 @@ def default_folders(first_choice: Path) -> Iterator[Path]:
             yield folder
 
 
-def checkpoint_to_resume(resume: Path) -> Path | None:
-    """If `--resume` names a killed run, and not a policy to start from.
-
-    A killed run that itself started from the folder's policy needs that policy again.
-    """
-    path = resume / CHECKPOINT if os.path.isdir(resume) else resume
-    if path.name != CHECKPOINT or not os.path.isfile(path):
-        return None
-    has_policy = path != resume and os.path.isfile(resume / POLICY)
-    return None if has_policy and not Checkpoint(path).began_with_new_network else path
+def what_to_resume(resume: Path | None) -> tuple[Path | None, Path | None]:
+    """The checkpoint of a killed run, or else a policy to start from."""
+    if resume is None or not os.path.isdir(resume):
+        is_checkpoint = resume is not None and resume.name == CHECKPOINT and os.path.isfile(resume)
+        return (resume, None) if is_checkpoint else (None, resume)
+    checkpoint, policy = resume / CHECKPOINT, resume / POLICY
+    # A killed run that itself started from the folder's policy needs that policy again.
+    if os.path.isfile(checkpoint) and (not os.path.isfile(policy) or Checkpoint(checkpoint).began_with_new_network):
+        return checkpoint, None
+    return None, policy
 
 
 def write_results(result: Training, out: Path, settings: dict[str, Any]) -> None:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import runpy
-from collections.abc import Mapping
+import sys
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -69,8 +71,20 @@ def _read(source: PathLike, strict: bool, options: UrdfOptions) -> BaseScene:
 def _run(path: Path) -> BaseScene:
     if not os.path.isfile(path):
         raise TorsorError(f"The scene file {str(path)!r} does not exist. Check the path.")
-    scene = runpy.run_path(str(path)).get("scene")
-    scene = scene() if callable(scene) else scene
+    with _importing_from(path.resolve().parent):
+        scene = runpy.run_path(str(path)).get("scene")
+        scene = checks.function(f"The `scene` of {str(path)!r}", scene)() if callable(scene) else scene
     if not isinstance(scene, BaseScene):
         raise TorsorError(f"{str(path)!r} must define `scene`: a scene, or a function that returns one.")
     return scene
+
+
+@contextlib.contextmanager
+def _importing_from(folder: Path) -> Iterator[None]:
+    """A scene file can import the modules beside it, as a script can. Installed ones come first."""
+    sys.path.append(str(folder))
+    try:
+        yield
+    finally:
+        with contextlib.suppress(ValueError):
+            del sys.path[-1 - sys.path[::-1].index(str(folder))]

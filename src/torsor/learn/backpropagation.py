@@ -12,7 +12,7 @@ from torsor.learn.optimizers import combine
 from torsor.learn.search import Candidate, Search
 from torsor.learn.settings import Settings, Verdict
 from torsor.learn.shards import Work
-from torsor.learn.tasks import DEFAULT_GOAL, Goal, Task
+from torsor.learn.tasks import Task, goal_of
 from torsor.learn.trials import Sample, Trials
 from torsor.scene.checks import Array
 from torsor.scene.scene import BaseScene
@@ -31,7 +31,7 @@ class Backpropagation:
     KEPT = ("search", "unit")
 
     def __init__(self, scene: BaseScene, task: Task, controller: Controller | None, settings: Settings) -> None:
-        goal = task.position if isinstance(task, Goal) else DEFAULT_GOAL
+        goal = goal_of(task)
         self.controller = controller or MLP(scene, settings.hidden, goal=goal, seed=settings.seed)
         self.settings, worlds, jitter = settings, settings.worlds, settings.jitter
         self.new_trials = partial(_trials, scene, task, self.controller, dict(settings.data), jitter, settings.dtype)

@@ -18,7 +18,7 @@ from torsor.learn.resumable import captured, restored
 from torsor.learn.settings import Trainer
 from torsor.scene import checks
 from torsor.scene.checks import Array
-from torsor.sim.archive import Format, Header
+from torsor.sim.archive import Format, Header, Parse, T
 
 _FORMAT = Format("checkpoint", 1, "training")
 _LEAST_INTERVAL = 1.0  # s
@@ -33,7 +33,7 @@ class OtherRunError(TorsorError):
 class Checkpoint:
     def __init__(self, path: PathLike) -> None:
         self.path, self.identity = as_path(path), Identity()
-        self._stored = _FORMAT.read(path, _stored_identity) if os.path.lexists(self.path) else None
+        self._stored = self._read(_stored_identity) if os.path.lexists(self.path) else None
         self._due, self._has_written, self._has_warned = 0.0, False, False
 
     @property
@@ -65,7 +65,13 @@ class Checkpoint:
                 raise ValueError("the history is torn")
             return checks.number("The time spent", header["seconds"], checks.NOT_NEGATIVE)
 
-        return 0.0 if self._stored is None else _FORMAT.read(self.path, parse)
+        return 0.0 if self._stored is None else self._read(parse)
+
+    def _read(self, parse: Parse[T]) -> T:
+        try:
+            return _FORMAT.read(self.path, parse)
+        except TorsorError as error:
+            raise TorsorError(f"{error} To start anew, train into another place, or delete it.") from error
 
     @property
     def is_due(self) -> bool:

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
+from torsor import math
 from torsor.errors import TorsorError
 from torsor.scene.checks import Array
 from torsor.scene.joints import Axial
 from torsor.scene.motors import PID, Torque
 from torsor.scene.parts import Motor
 from torsor.scene.scene import BaseScene
+from torsor.sim.functions import World
 
 
 def control_range(scene: BaseScene, effort: float | None = None) -> Array:
@@ -27,6 +31,11 @@ def control_range(scene: BaseScene, effort: float | None = None) -> Array:
     if not ranges:
         raise TorsorError("The scene has nothing to control. Add a motor, or a spring with an `actuation`.")
     return np.array(ranges).T
+
+
+def effort_share(w: World, controls: Array) -> Any:
+    """The mean square of the controls, each as a share of the largest in its range."""
+    return math.mean((w["control"] / np.maximum(np.abs(controls).max(axis=0), 1e-12)) ** 2)
 
 
 def _motor_range(scene: BaseScene, motor: Motor, effort: float | None) -> Array:

@@ -16,7 +16,7 @@ from torsor.learn.mlp import planar_observation
 from torsor.learn.readout import Readout
 from torsor.learn.reward_task import RewardTask
 from torsor.learn.settings import defaults_for
-from torsor.learn.tasks import DEFAULT_GOAL, Goal, Task
+from torsor.learn.tasks import Task, goal_of
 from torsor.scene import checks
 from torsor.scene.checks import Array
 from torsor.scene.scene import BaseScene
@@ -84,6 +84,5 @@ def _with_rewards(task: Task, scene: BaseScene) -> RewardTask:
     def whole_state(w: World) -> Any:
         return math.concatenate([w["q"], w["qd"], w["time"] / duration])
 
-    goal = task.position if isinstance(task, Goal) else DEFAULT_GOAL
-    observe = planar_observation(scene, goal) if scene._dimensions == 2 else whole_state
+    observe = planar_observation(scene, goal_of(task)) if scene._dimensions == 2 else whole_state
     return RewardTask(observe, reward, is_over, period=scene.dt, duration=duration)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from torsor import math
-from torsor.learn.controls import control_range
+from torsor.learn.controls import control_range, effort_share
 from torsor.learn.reflex import Reflex, needs_reflex
 from torsor.learn.reward_task import Problem, RewardTask
 from torsor.learn.senses import body_axis, joint_senses
@@ -59,8 +59,7 @@ class Run(RewardTask):
         reflex, gait = Reflex(walker, controls, period) if has_reflex else None, _Gait(walker)
 
         def reward(w: World) -> Any:
-            effort = math.mean((w["control"] / np.maximum(np.abs(controls).max(axis=0), 1e-12)) ** 2)
-            return gait.merit(w) - self.effort_weight * effort
+            return gait.merit(w) - self.effort_weight * effort_share(w, controls)
 
         return Problem(
             self,

@@ -8,7 +8,7 @@ import numpy as np
 
 from torsor import math
 from torsor.errors import TorsorError
-from torsor.learn.controls import control_range
+from torsor.learn.controls import control_range, effort_share
 from torsor.learn.reward_task import Problem, RewardTask
 from torsor.learn.senses import body_axis, joint_senses, turns_freely
 from torsor.scene.checks import Array
@@ -43,8 +43,7 @@ class SwingUp(RewardTask):
         poles, controls = _Poles(scene), control_range(scene)
 
         def reward(w: World) -> Any:
-            effort = math.mean((w["control"] / np.maximum(np.abs(controls).max(axis=0), 1e-12)) ** 2)
-            return poles.merit(w) - EFFORT * effort
+            return poles.merit(w) - EFFORT * effort_share(w, controls)
 
         return Problem(
             self,

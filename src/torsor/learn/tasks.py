@@ -60,6 +60,11 @@ class Goal(Task):
         return {"goal_distance": self._loss(scene)}
 
 
+def goal_of(task: Task) -> tuple[float, ...]:
+    """For the default network to observe."""
+    return task.position if isinstance(task, Goal) else DEFAULT_GOAL
+
+
 class Tall(Task):
     """At the last step, maximise a weighted sum of a body's height and of how far it has moved to the right.
 

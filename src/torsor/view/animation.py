@@ -10,9 +10,9 @@ from PIL import Image
 from torsor._files import PathLike, as_path, write_atomically
 from torsor.errors import TorsorError
 from torsor.scene import checks
-from torsor.view.figures import in_space
 from torsor.view.footage import Footage
 from torsor.view.planar import PlanarPicture
+from torsor.view.space import in_space
 from torsor.view.spatial import SpatialPicture
 
 if TYPE_CHECKING:

@@ -17,6 +17,7 @@ from torsor.scene.pieces import Piece
 from torsor.scene.scene import BaseScene
 from torsor.scene.shape_packing import size_names
 from torsor.view import palette, surfaces
+from torsor.view.space import in_space
 from torsor.view.surfaces import Surface
 
 Read = Callable[[str], Array]  # a quantity of one world
@@ -87,20 +88,6 @@ def as_simulated(body: Body, piece: Piece, read: Read) -> Piece:
     return dataclasses.replace(piece, size=size, radius=radius, offset=offset)
 
 
-def in_space(vectors: Array) -> Array:
-    """Planar vectors gain z = 0."""
-    padded = np.zeros((*vectors.shape[:-1], 3))
-    padded[..., : vectors.shape[-1]] = vectors
-    return padded
-
-
-def rotations(quaternions: Array) -> Array:
-    """From (..., 4) to (..., 3, 3)."""
-    w, vector = quaternions[..., :1, None], quaternions[..., 1:]
-    skew = np.cross(np.eye(3), vector[..., None, :])
-    return np.asarray(np.eye(3) + 2 * w * skew + 2 * skew @ skew)
-
-
 def is_fixed(scene: BaseScene, body: Body) -> bool:
     return not body.mass and body.name not in scene._mounts
 
@@ -119,7 +106,7 @@ def figures_of(scene: BaseScene, read: Read, depth: float = 0.0) -> list[Figure]
 def _figures(scene: BaseScene, number: int, body: Body, piece: Piece, depth: float) -> Iterator[Figure]:
     colour: palette.Colour = palette.STATIC if is_fixed(scene, body) else palette.SOLIDS[number % len(palette.SOLIDS)]
     if piece.color is not None:
-        colour = tuple(round(255 * channel) for channel in piece.color[:3])
+        colour = palette.from_fractions(piece.color[:3])
     elif body.name == scene.head:
         colour = palette.HEAD
     # Planar bodies differ in depth, so that one which overlaps another is cleanly in front of it.

@@ -11,7 +11,7 @@ from torsor.errors import TorsorError
 from torsor.scene.checks import Array
 from torsor.scene.parts import Spring
 from torsor.sim.marks import Marks
-from torsor.view.figures import in_space, rotations
+from torsor.view.space import about_z, in_space, rotations
 
 if TYPE_CHECKING:
     from torsor.sim.recording import Recording
@@ -27,8 +27,7 @@ class Footage:
         self.positions, quaternions = np.zeros((len(rows), len(bodies), 3)), np.zeros((len(rows), len(bodies), 4))
         for number, body in enumerate(bodies):
             if self.scene._dimensions == 2:
-                half = self.recorded(f"{body}.angle")[:, 0] / 2
-                quaternions[:, number, 0], quaternions[:, number, 3] = np.cos(half), np.sin(half)
+                quaternions[:, number] = about_z(self.recorded(f"{body}.angle")[:, 0])
             else:
                 quaternions[:, number] = self.recorded(f"{body}.orientation")
             self.positions[:, number] = in_space(self.recorded(f"{body}.position"))

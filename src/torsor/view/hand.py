@@ -8,8 +8,8 @@ import numpy as np
 
 from torsor.scene.checks import Array
 from torsor.sim.simulation import Simulation
-from torsor.view.figures import in_space
 from torsor.view.sight import Sight
+from torsor.view.space import in_space
 
 _RATE = 14.0  # of the spring (rad/s), which sags by 5 cm under a body's weight
 _TURN_PER_STEP = 0.1  # rad: the spring is explicit, so a long step softens it

@@ -14,7 +14,8 @@ from torsor.sim.contacts import Contacts
 from torsor.sim.marks import Drawing
 from torsor.sim.simulation import Simulation
 from torsor.view import palette
-from torsor.view.figures import in_space, is_fixed
+from torsor.view.figures import is_fixed
+from torsor.view.space import in_space
 
 
 def drawing(name: str, points: Any, color: Any, dimensions: int, is_line: bool) -> Drawing:
@@ -26,7 +27,7 @@ def drawing(name: str, points: Any, color: Any, dimensions: int, is_line: bool) 
     if is_line:
         places = np.stack([places[..., :-1, :], places[..., 1:, :]], axis=-2).reshape(-1, 2, dimensions)
     rgba = Shape(color=color).color
-    return Drawing(in_space(places), palette.INK if rgba is None else tuple(round(255 * x) for x in rgba[:3]))
+    return Drawing(in_space(places), palette.INK if rgba is None else palette.from_fractions(rgba[:3]))
 
 
 def directed_forces(sim: Simulation, contacts: Contacts) -> Array:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 Colour = tuple[int, ...]
 
 SKY, GROUND, GROUND_EDGE, INK = (250, 250, 247), (222, 216, 204), (128, 120, 106), (45, 52, 64)
@@ -12,6 +14,10 @@ CONTACT, REACTION, APPLIED, TRAIL = (222, 48, 56), (140, 70, 200), (20, 160, 90)
 
 # For bodies without a colour of their own, in turn. None is near the red of contacts.
 SOLIDS = ((96, 146, 208), (104, 184, 176), (150, 138, 204), (140, 184, 116), (214, 160, 124), (128, 176, 222))
+
+
+def from_fractions(channels: Sequence[float]) -> Colour:
+    return tuple(round(255 * channel) for channel in channels)
 
 
 def spring_colour(control: float) -> Colour:

@@ -11,10 +11,11 @@ from torsor.scene.checks import Array
 from torsor.scene.parts import Body
 from torsor.scene.pieces import Piece
 from torsor.view import surfaces
-from torsor.view.figures import as_simulated, grounds_of, in_space
+from torsor.view.figures import as_simulated, grounds_of
 from torsor.view.footage import Footage
 from torsor.view.overlay import Overlay
-from torsor.view.palette import BODY, GROUND, GROUND_EDGE, HEAD, INK, SKY, STATIC, Colour, spring_colour
+from torsor.view.palette import BODY, GROUND, GROUND_EDGE, HEAD, INK, SKY, STATIC, Colour, from_fractions, spring_colour
+from torsor.view.space import in_space
 
 _OVERSAMPLING = 2  # Pillow does not smooth edges, so draw larger and shrink
 _CORNERS = np.array([(1, 1), (-1, 1), (-1, -1), (1, -1)])
@@ -85,7 +86,7 @@ class PlanarPicture:
 
     def fill(self, body: Body, piece: Piece) -> Colour:
         if piece.color is not None:
-            return tuple(round(255 * channel) for channel in piece.color)
+            return from_fractions(piece.color)
         return HEAD if body.name == self.scene.head else BODY if body.mass else STATIC
 
     def draw_planes(self, pen: ImageDraw.ImageDraw) -> None:

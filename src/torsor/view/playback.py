@@ -67,8 +67,7 @@ class Playback:
         player = self.player
         if self.hand is not None and self.hand.body not in player.bodies:
             self.hand = None
-        has_callbacks = any(when.endswith("_step") for when, _ in player._interface.callbacks)
-        player._last_before_step = self._before_step if has_callbacks or self.hand else None
+        player._last_before_step = self._before_step if player._calls_at_each_step or self.hand else None
         self.forces = {}
         samples = player._advance(steps, self.traces.names)
         if not self._note_restart():  # a callback may have reset it

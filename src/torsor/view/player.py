@@ -16,9 +16,9 @@ from torsor.sim.marks import Drawing, Marks
 from torsor.sim.recording import Channel, Recording
 from torsor.sim.simulation import Simulation
 from torsor.view import marks, samples
-from torsor.view.figures import in_space
 from torsor.view.rebuilding import rebuilt
 from torsor.view.samples import Samples
+from torsor.view.space import in_space
 
 _MARKS_APART = 0.02  # s: a recording keeps the contacts of each frame of an animation
 
@@ -121,6 +121,10 @@ class Player:
     def _interface(self) -> interface.Interface:
         return self.sim._scene._interface
 
+    @property
+    def _calls_at_each_step(self) -> bool:
+        return any(when.endswith("_step") for when, _ in self._interface.callbacks)
+
     def _call(self, moment: str) -> None:
         for when, function in self._interface.callbacks:
             if when == moment:
@@ -207,8 +211,7 @@ class Player:
             poses = [] if cast is None else self.sim._poses_and_controls()
             return ["time", *(name for name in names if self._can_sample(name)), *poses]
 
-        has_callbacks = any(when.endswith("_step") for when, _ in self._interface.callbacks)
-        if not steps or not (has_callbacks or self._last_before_step or any(map(self._own_graph, names))):
+        if not steps or not (self._calls_at_each_step or self._last_before_step or any(map(self._own_graph, names))):
             recorded = [name for name in present() if not self._own_graph(name)]
             return dict(self.sim.run(steps, controller=self._controller, record=recorded)._channels)
         rows = []

@@ -11,7 +11,8 @@ from torsor.scene.checks import Array
 from torsor.scene.shape_packing import size_names
 from torsor.sim.simulation import Simulation
 from torsor.view import palette
-from torsor.view.figures import Figure, Ground, figures_of, grounds_of, in_space, is_fixed, rotations
+from torsor.view.figures import Figure, Ground, figures_of, grounds_of, is_fixed
+from torsor.view.space import about_z, in_space, rotations
 from torsor.view.state import Reader, read_one
 
 
@@ -46,7 +47,7 @@ class Sight:
         self.world = world
         self.positions, attitudes = self._vectors(self._positions), self._attitudes(world)
         if self.dimensions == 2:
-            attitudes = np.column_stack([np.cos(attitudes / 2), 0 * attitudes, 0 * attitudes, np.sin(attitudes / 2)])
+            attitudes = about_z(attitudes)
         self.quaternions = attitudes.reshape(-1, 4)
         self.turns = rotations(self.quaternions)
 

@@ -12,11 +12,12 @@ from scipy.spatial.transform import Rotation
 
 from torsor.scene.checks import Array
 from torsor.view import palette, surfaces
-from torsor.view.figures import Figure, Ground, bare_bodies, rotations
+from torsor.view.figures import Figure, Ground, bare_bodies
 from torsor.view.framing import Framing
 from torsor.view.page.instances import Instances, pointing
 from torsor.view.shading import tile_size
 from torsor.view.sight import Sight
+from torsor.view.space import rotations
 from torsor.view.surfaces import Surface
 
 Drag = Callable[[str, str, Array, Array], None]  # the phase, the body, the point that is held, and the pointer

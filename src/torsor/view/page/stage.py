@@ -12,7 +12,6 @@ from torsor.scene.checks import Array
 from torsor.sim.contacts import Contacts
 from torsor.sim.marks import Drawing
 from torsor.view import marks, palette, surfaces
-from torsor.view.figures import in_space
 from torsor.view.framing import Framing
 from torsor.view.page.arrows import Arrows, Forces
 from torsor.view.page.bodies import PLANAR_DEPTH, Bodies, Drag
@@ -20,6 +19,7 @@ from torsor.view.page.display import Display
 from torsor.view.page.instances import Instances, linear
 from torsor.view.playback import Playback
 from torsor.view.sight import Sight
+from torsor.view.space import in_space
 
 _TRAIL_FRAMES, _TRAIL_SEGMENTS = 160, 6000
 _LONGEST_ARROW = 1.5  # in radii of the action, so that an impact stays in view

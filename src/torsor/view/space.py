@@ -1,0 +1,26 @@
+"""Pictures and the page draw planar scenes in space too. These work on whole arrays."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from torsor.scene.checks import Array
+
+
+def in_space(vectors: Array) -> Array:
+    """Planar vectors gain z = 0."""
+    padded = np.zeros((*vectors.shape[:-1], 3))
+    padded[..., : vectors.shape[-1]] = vectors
+    return padded
+
+
+def about_z(angles: Array) -> Array:
+    """From (...) to quaternions, (..., 4)."""
+    return np.stack([np.cos(angles / 2), 0 * angles, 0 * angles, np.sin(angles / 2)], axis=-1)
+
+
+def rotations(quaternions: Array) -> Array:
+    """From (..., 4) to (..., 3, 3)."""
+    w, vector = quaternions[..., :1, None], quaternions[..., 1:]
+    skew = np.cross(np.eye(3), vector[..., None, :])
+    return np.asarray(np.eye(3) + 2 * w * skew + 2 * skew @ skew)
