@@ -66,10 +66,15 @@ def step(scene):
 
 
 def load_model(path):
-    try:
-        scene = ts.load(path)
-    except ts.TorsorError:
-        scene = ts.load(path, strict=False)
+    for strict in (True, False):
+        try:
+            scene = ts.load(path, strict=strict)
+            break
+        except ts.TorsorError as error:
+            if str(path.parent) not in str(error):
+                raise AssertionError("The refusal names no file.") from error
+            if not strict:
+                raise
     step(scene)
 
 

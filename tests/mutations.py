@@ -143,7 +143,8 @@ class XmlMutator:
     def __call__(self, data, rng):
         root = ElementTree.fromstring(data)
         of_attributes = (self._change_attribute,) * 5 + (self._add_attribute,) * 3 + (self._drop_attribute,)
-        _several((*of_attributes, self._add_element, self._drop_element, self._move, self._nest), root, rng)
+        of_elements = (self._add_element, self._drop_element, self._move, self._nest)
+        _several((*of_attributes, self._rescale, self._rescale, *of_elements), root, rng)
         return ElementTree.tostring(root, "unicode").encode()
 
     def _value(self, root, name, old, rng):
@@ -169,6 +170,16 @@ class XmlMutator:
         if pairs := [(element, name) for element in root.iter() for name in element.attrib]:
             element, name = rng.choice(pairs)
             element.set(name, self._value(root, name, element.get(name), rng))
+
+    def _rescale(self, root, rng):
+        """Some kinds of attribute, wherever they are, as if in the wrong unit."""
+        names = sorted({name for element in root.iter() for name in element.attrib})
+        for name in rng.sample(names, min(len(names), rng.choice((1, 3, 8)))):
+            factor = rng.choice((0, -1, 1e3, 1e-3, 1e9, 1e-9, 1e25, 1e-25, 1e-100, 1e-300))
+            for element in root.iter():
+                words = element.get(name, "").split()
+                if words and all(_NUMBER.fullmatch(word.encode()) for word in words):
+                    element.set(name, " ".join(f"{float(word) * factor:g}" for word in words))
 
     def _add_attribute(self, root, rng, element=None):
         element = rng.choice(list(root.iter())) if element is None else element

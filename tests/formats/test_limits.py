@@ -95,9 +95,10 @@ MESH_MODELS = {
 def test_pipes_and_devices_are_not_opened(write, quick_refusal, model):
     for name in ("pipe.stl", "pipe.xml"):
         os.mkfifo(name)
+    os.mkdir("folder.stl")
     os.symlink(os.devnull, "device.stl")
     assert "is not a file" in quick_refusal("pipe.xml")
-    for name in ("pipe.stl", "device.stl"):
+    for name in ("pipe.stl", "device.stl", "folder.stl"):
         assert "is not a file" in quick_refusal(write("model.xml", model.format(name)))
 
 
@@ -140,7 +141,7 @@ def test_work_that_grows_as_a_square_is_refused(write, refusal):
 
 
 def test_long_chains_need_no_recursion(write):
-    links = '<body pos="0 0 1"><joint/><geom size=".1"/>' * 990 + "</body>" * 990
+    links = "<body><joint/>" * 990 + "</body>" * 990
     assert len(ts.load(write("model.xml", world(links))).joints) == 990
     assert len(ts.load(write("robot.urdf", chain(1100))).joints) == 1100
 

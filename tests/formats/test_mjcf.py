@@ -180,6 +180,11 @@ def test_a_mistake_is_named_with_its_line(mjcf, refusal, cause):
     assert cause in message
 
 
+def test_numbers_that_overflow_are_refused_by_line(mjcf, refusal):
+    speck = '<worldbody><body>\n<geom type="box" size="1e-105 1e-105 1e-105" mass="1"/></body></worldbody>'
+    assert "line 3: <geom> has numbers too large or too small" in refusal(mjcf(speck))
+
+
 def test_a_message_names_the_included_file(mjcf, write, refusal):
     part = write("part.xml", '<mujoco>\n<!-- two\nlines -->\n<option density="1"/></mujoco>')
     assert refusal(mjcf('<include file="part.xml"/>')).startswith(f"{part}, line 4: A fluid")

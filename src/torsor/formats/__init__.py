@@ -1,1 +1,1 @@
-"""Readers of model files and meshes. They build scenes through the calls that users have."""
+"""Readers of models, meshes and tables. They build scenes through the calls that users have."""

@@ -66,6 +66,8 @@ class Element:
             raise
         except TorsorError as error:
             raise self.error(str(error)) from None
+        except (ArithmeticError, np.linalg.LinAlgError):
+            raise self.error(f"{self} has numbers too large or too small to compute with. Check their units.") from None
 
     def walk(self) -> Iterator[Element]:
         """This element and all inside it, in the file's order."""
@@ -114,15 +116,15 @@ class Element:
 
     def numbers(self, attribute: str, *, infinite: bool = False) -> Array:
         """As many as are written. With `infinite`, a huge number counts as infinity."""
-        text = self.text(attribute, "")
         try:
-            values = np.array([float(word) for word in text.split()])
+            values = [float(word) for word in self.text(attribute, "").split()]
         except ValueError:
             raise self._misread(attribute, "numbers with decimal points, separated by spaces") from None
-        is_huge = np.abs(values) > LARGEST_NUMBER
-        if np.isnan(values).any() or (is_huge.any() and not infinite):
+        if all(abs(value) <= LARGEST_NUMBER for value in values):
+            return np.array(values)
+        if not infinite or any(map(math.isnan, values)):
             raise self._misread(attribute, f"finite numbers of at most {LARGEST_NUMBER:g}")
-        return np.where(is_huge, np.copysign(math.inf, values), values)
+        return np.where(np.abs(values) > LARGEST_NUMBER, np.copysign(math.inf, values), values)
 
     def vector(self, attribute: str, default: Sequence[float] | int, *, infinite: bool = False) -> Array:
         """As many numbers as `default` has. A count in its place makes the attribute required."""

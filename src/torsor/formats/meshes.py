@@ -57,7 +57,7 @@ def read_mesh(path: Path) -> Triangles:
     plain = _plain_stl(data, name) if suffix == ".stl" else _plain_obj(data, name)
     trimesh = import_extra("trimesh", "mesh", "Reading a mesh file")
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
             mesh = trimesh.load_mesh(io.BytesIO(plain), file_type=suffix[1:], process=False)
             corners = np.asarray(mesh.vertices, float)[mesh.faces].reshape(len(mesh.faces), 3, 3)
     except Exception as error:  # trimesh lets through whatever a damaged file causes

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from pathlib import Path
 
+import numpy as np
+
 from torsor.formats import paths
 from torsor.formats.documents import read_document, root_tag
+from torsor.formats.element import Element
 from torsor.formats.mjcf.reader import read_mjcf
 from torsor.formats.parsing import parse
 from torsor.formats.report import Report
@@ -21,14 +24,18 @@ def is_urdf(path: Path) -> bool:
 
 def read_model(path: Path, strict: bool, urdf_options: UrdfOptions) -> Scene:
     root, report = parse(read_document(paths.as_typed(path))), Report(strict)
-    if root.tag == "robot":
-        scene = read_urdf(root, urdf_options, report)
-    elif root.tag == "mujoco":
-        urdf_options.require_defaults(str(path))
-        scene = read_mjcf(root, report)
-    elif root.tag == "mujocoinclude":
-        raise root.error("This <mujocoinclude> is only a part of a model. Load the file that includes it.")
-    else:
-        raise root.error(f"The root element is <{root.tag}>. Give an MJCF file (<mujoco>) or a URDF file (<robot>).")
+    with np.errstate(all="raise", under="ignore"), root.blamed():
+        scene = _read(root, urdf_options, report)
     report.log()
     return scene
+
+
+def _read(root: Element, urdf_options: UrdfOptions, report: Report) -> Scene:
+    if root.tag == "robot":
+        return read_urdf(root, urdf_options, report)
+    if root.tag == "mujoco":
+        urdf_options.require_defaults(str(root.path))
+        return read_mjcf(root, report)
+    if root.tag == "mujocoinclude":
+        raise root.error("This <mujocoinclude> is only a part of a model. Load the file that includes it.")
+    raise root.error(f"The root element is <{root.tag}>. Give an MJCF file (<mujoco>) or a URDF file (<robot>).")

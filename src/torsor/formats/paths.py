@@ -49,7 +49,8 @@ def find(candidates: Iterable[Path]) -> Path | None:
     paths = list(candidates)
     exact = next(filter(os.path.isfile, paths), None)
     respelt = (_respell(path, lambda name: _composed(unquote(name)).casefold()) for path in paths)
-    return exact or next(filter(os.path.isfile, respelt), None) or next(filter(_is_special, paths), None)
+    found = exact or next(filter(os.path.isfile, respelt), None)
+    return found or next(filter(os.path.exists, paths), None)  # a folder or a pipe, to be refused as such
 
 
 def as_typed(path: Path) -> Path:
@@ -59,11 +60,6 @@ def as_typed(path: Path) -> Path:
 
 def _composed(name: str) -> str:
     return unicodedata.normalize("NFC", name)
-
-
-def _is_special(path: Path) -> bool:
-    """A pipe or a device, which its reader will refuse as such."""
-    return os.path.exists(path) and not os.path.isdir(path)
 
 
 def _respell(path: Path, fold: Callable[[str], str]) -> Path:

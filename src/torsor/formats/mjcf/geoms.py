@@ -135,6 +135,7 @@ def _weigh(element: Element, geometry: Geometry, assets: Assets, report: Report)
         report.unsupported(element.source("shellinertia"), "`shellinertia`", "the geom is weighed as a solid")
     with element.blamed():
         unit = geometry.weigh() if geometry.mesh is None else geometry.weigh(assets.inertia_rule(element))
-    if unit.mass <= 0:
-        raise element.error(f'{element} has no volume to weigh. Give its mesh inertia="shell", or mend its faces.')
-    return unit.scaled(element.amount("mass") / unit.mass if "mass" in element else element.amount("density", 1000))
+        if unit.mass <= 0:
+            raise TorsorError(f'{element} has no volume to weigh. Give its mesh inertia="shell", or mend its faces.')
+        density = element.amount("mass") / unit.mass if "mass" in element else element.amount("density", 1000)
+        return unit.scaled(density)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from torsor.errors import TorsorError
-from torsor.formats.trajectories_cells import fold
+from torsor.formats.tables.cells import fold
 from torsor.scene.quantities import Quantities, Quantity
 
 

@@ -13,8 +13,9 @@ from typing import Any
 import numpy as np
 
 from torsor.errors import TorsorError, unknown
-from torsor.formats import trajectories_cells as cells
-from torsor.formats.trajectories import Table, read_table
+from torsor.formats.tables import cells
+from torsor.formats.tables.reader import read_table
+from torsor.formats.tables.table import Table
 from torsor.learn.fitting.components import Component, Components
 from torsor.scene import checks
 from torsor.scene.checks import Array

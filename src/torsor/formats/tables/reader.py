@@ -1,4 +1,4 @@
-"""Tables of measurements in CSV files, as people save them. What is in doubt is refused, with its line."""
+"""Finding the header and the rows of a CSV file, as people save it. What is in doubt is refused, with its line."""
 
 from __future__ import annotations
 
@@ -6,78 +6,17 @@ import csv
 import itertools
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
-
-import numpy as np
 
 from torsor.errors import TorsorError
 from torsor.formats import files, limits, paths
-from torsor.formats import trajectories_cells as cells
-from torsor.scene.checks import Array
+from torsor.formats.tables import cells
+from torsor.formats.tables.table import Table
 
-MAX_TITLE_LINES = 200
-
+_TITLE_LINES = 200  # the most that may come before the header
 _SEPARATORS = (",", ";", "\t", "|", " ")
 
 Row = tuple[int, list[str]]  # its line, from 1, and its cells
-
-
-@dataclass(frozen=True)
-class Table:
-    """Cells stay text until they are asked for, so a column that is not used may hold anything."""
-
-    title: str  # how a message refers to the file
-    names: list[str]
-    units: list[str]
-    lines: list[int]
-    rows: list[list[str]]
-
-    def error(self, row: int, cause: str) -> TorsorError:
-        return TorsorError(f"{self.title}, line {self.lines[row]}: {cause}")
-
-    def find(self, name: str) -> int | None:
-        """The column with exactly this name, or else with it in another spelling."""
-        found = [k for k, known in enumerate(self.names) if known == name]
-        found = found or [k for k, known in enumerate(self.names) if cells.fold(known) == cells.fold(name)]
-        if any(self.text(k) != self.text(found[0]) for k in found[1:]):
-            raise TorsorError(f"{self.title} has {len(found)} different columns called {name!r}. Rename all but one.")
-        return found[0] if found else None
-
-    def text(self, column: int) -> list[str]:
-        for index, row in enumerate(self.rows):
-            if len(row) <= column:
-                counts = f"it has {len(row)} cells, but the header has {len(self.names)}"
-                raise self.error(index, f"{counts}. Complete the row, with an empty cell for a missing value.")
-        return [cells.tidy(row[column]) for row in self.rows]
-
-    def numbers(self, columns: Sequence[int]) -> Array:
-        """As (row, column), with NaN for missing values. They are read together, to agree on the decimal mark."""
-        texts = [self.text(column) for column in columns]
-        values = np.column_stack([cells.to_numbers(text) for text in texts])
-        for row, k in np.argwhere(np.abs(values) > limits.LARGEST_NUMBER)[:1]:
-            raise self.error(
-                row,
-                f"{texts[k][row][:40]!r} in column {self.names[columns[k]]!r} is not a finite number of at most "
-                f"{limits.LARGEST_NUMBER:g}. Write a plain number, without a unit or a mark between thousands, or "
-                "leave the cell empty.",
-            )
-        self._require_one_decimal_mark(texts)
-        return values
-
-    def _require_one_decimal_mark(self, texts: Sequence[Sequence[str]]) -> None:
-        def having(mark: str) -> Iterator[tuple[int, str]]:
-            return ((row, cell) for text in texts for row, cell in enumerate(text) if mark in cell)
-
-        comma = next(having(","), None)
-        if comma is None:
-            return
-        advice = "Use one decimal mark, and no mark between thousands."
-        if point := next(having("."), None):
-            other = f"line {self.lines[point[0]]} has {point[1]!r}"
-            raise self.error(comma[0], f"{comma[1]!r} has a comma, but {other}. {advice}")
-        if all(cells.may_group_thousands(cell) for _, cell in having(",")):
-            raise self.error(comma[0], f"the comma in {comma[1]!r} may mark decimals or thousands. Use decimal points.")
 
 
 def read_table(path: Path, time_names: Sequence[str]) -> Table:
@@ -87,7 +26,7 @@ def read_table(path: Path, time_names: Sequence[str]) -> Table:
     if "\0" in text or text.startswith("PK\3\4"):  # a workbook is a zip archive
         raise TorsorError(f"{title} is not text that can be read. Save it as CSV, in UTF-8.")
     line_count = limits.CELLS.require(text.count("\n") + 1, title)
-    head = [line[1] for line in itertools.islice(re.finditer(r"(.*)\n?", text), MAX_TITLE_LINES)]
+    head = [line[1] for line in itertools.islice(re.finditer(r"(.*)\n?", text), _TITLE_LINES + 1)]
     separator, first, time_column = _find_header(title, head, time_names)
     _require_few_cells(title, text, separator, line_count)
     lines = text.split("\n")

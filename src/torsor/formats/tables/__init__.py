@@ -1,0 +1,1 @@
+"""Tables of measured trajectories, from CSV files."""
