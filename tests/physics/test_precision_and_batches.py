@@ -96,7 +96,8 @@ def test_contacts_by_substep_add_up_to_the_step(solver):
 
 
 def test_a_solve_that_falls_short_is_counted_and_reported_once(caplog, monkeypatch):
-    monkeypatch.setitem(implicit_packing._ACCURACY, "float64", (1e-6, 1e-6, 1e-30, 1e-11))
+    accuracy = implicit_packing._ACCURACY
+    monkeypatch.setitem(accuracy, "float64", accuracy["float64"]._replace(tolerance=1e-30))
     sim = ts.Simulation(ts.load("incline"))
     with caplog.at_level(logging.WARNING, "torsor"):
         log = sim.run(30, record=["solver.iterations", "solver.residual"])

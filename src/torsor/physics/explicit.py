@@ -13,7 +13,8 @@ from torsor.jit import Scalar, Value
 from torsor.math.rotations import Turn
 from torsor.math.vectors import Vec2, choose, divide_or_zero
 from torsor.physics.materials import combine, target_length
-from torsor.physics.stepper import Stepper, Surroundings
+from torsor.physics.rounding import is_coarsely_placed
+from torsor.physics.stepper import Stepper, Surroundings, Trouble
 from torsor.scene.explicit_packing import pack
 from torsor.scene.explicit_tables import SCHEMA, Box, Corner, Pair, Pin, Spring, World
 from torsor.scene.tables import Tables
@@ -51,6 +52,14 @@ def advance(tables: Tables, surroundings: Surroundings) -> None:
         hold(pin, world)
     for box in tables.rows(Box):
         move(box, world)
+    jit.with_adjoint(lambda: look_for_trouble(tables, surroundings), None)
+
+
+def look_for_trouble(tables: Tables, surroundings: Surroundings) -> None:
+    with jit.when(surroundings.is_watched):
+        for box in tables.rows(Box):
+            is_coarse = is_coarsely_placed(tables.single(World), box.position, box.velocity, box.half_size.norm())
+            surroundings.report(Trouble.COARSE_PLACE, is_coarse & (box.mass > 0))
 
 
 def begin(box: Box, loaded: Box, world: World) -> None:

@@ -7,9 +7,10 @@ from collections.abc import Callable
 from torsor import jit
 from torsor.physics import sensors, sleep
 from torsor.physics.collision import broad_phase, touches
-from torsor.physics.contact import bounce, constraints, contacts, forces, joint_rows, listing, springs
+from torsor.physics.contact import bounce, constraints, contacts, forces, joint_rows, listing, pins, springs, wedges
 from torsor.physics.dynamics import driven_bodies, free_bodies, mass, tree_energy, trees
 from torsor.physics.observation import observe
+from torsor.physics.solver.compliance import choose_compliance
 from torsor.physics.solver.solve import analyse, solve
 from torsor.physics.stepper import Stepper, Surroundings
 from torsor.physics.troubles import look_for_trouble
@@ -96,14 +97,16 @@ def find_constraints(tables: Tables, loads: Tables) -> None:
     touches.find_impacts(tables)
     jit.with_adjoint(lambda: listing.list_constraints(tables), None)
     jit.with_adjoint(lambda: analyse(tables), None)
+    jit.with_adjoint(lambda: choose_compliance(tables), None)
+    jit.with_adjoint(lambda: wedges.find_ways_out(tables), None)
     bounce.clear_nodes(tables)
-    for kind in (springs, joint_rows, contacts):
+    for kind in (pins, springs, joint_rows, contacts):
         kind.demand_of_mean(tables)
 
 
 def update_constraints(tables: Tables) -> None:
     touches.touch_at_end(tables)
-    for kind in (springs, joint_rows, contacts):
+    for kind in (pins, springs, joint_rows, contacts):
         kind.demand_of_end(tables)
 
 

@@ -21,6 +21,9 @@ class Trouble(enum.IntEnum):
     SHORT_PULSE = 16
     LEAP = 32
     FAST_JOINTS = 64
+    COARSE_PLACE = 128
+    UNLIKE_MASSES = 256
+    CRUSH = 512
 
 
 class Surroundings(Protocol):

@@ -1,18 +1,22 @@
-"""The signs that a pass was too long for what happened in it. None has a gradient."""
+"""The signs that a pass was too long, or the precision too low, for what happened in it. None has a gradient."""
 
 from __future__ import annotations
 
 from torsor import jit
+from torsor.math.vectors import divide_or_zero
 from torsor.physics.collision.touches import relative_velocity, slowest_impact
-from torsor.physics.contact.constraints import contacts, links, live, touch_of
+from torsor.physics.contact.constraints import contacts, is_one_sided, links, live, touch_of
 from torsor.physics.contact.contacts import end_geometry
-from torsor.physics.contact.springs import span
+from torsor.physics.contact.pins import span
 from torsor.physics.dynamics.trees import LONGEST_LEAP, leap
+from torsor.physics.rounding import is_coarsely_placed
 from torsor.physics.stepper import Surroundings, Trouble
-from torsor.scene.implicit_tables import END, FINAL, START, Pin, World
-from torsor.scene.solver_tables import COMPLIANT, Constraint, Demand, Frame, Pair
+from torsor.scene.implicit_tables import END, FINAL, START, Body, Pin, Pose, Shape, World
+from torsor.scene.solver_tables import COMPLIANT, RIGID, Constraint, Demand, Frame, Pair
 from torsor.scene.tables import Tables
 from torsor.scene.tree_tables import Triple
+
+_SOFT, _LIMP = 0.02, 0.5  # the compliance as a share of the heaviest body's mobility
 
 
 @jit.stage
@@ -37,6 +41,37 @@ def look_for_trouble(tables: Tables, surroundings: Surroundings) -> None:
     for contact in live(contacts(tables)):
         with jit.when(contact.law == COMPLIANT):
             surroundings.report(Trouble.SHORT_PULSE, _is_short_pulse(contact, world))
+    with jit.when(jit.any_lane(world.mass_ratio * world.compliance > _SOFT)):
+        _look_for_heavy_loads(tables, surroundings)
+    with jit.when(surroundings.is_watched):
+        for body in tables.rows(Body):
+            size = jit.Variable(0.0)
+            for shape in tables.rows(Shape, body.first_shape, body.last_shape):
+                size.set(jit.maximum(size.value, shape.bound))
+            is_coarse = is_coarsely_placed(world, body.own(Pose, START).centre, body.linear, size.value)
+            surroundings.report(Trouble.COARSE_PLACE, is_coarse & (body.mass > 0))
+
+
+def _look_for_heavy_loads(tables: Tables, surroundings: Surroundings) -> None:
+    """Where the precision allows no less compliance, a light body under a heavy one gives way at the speed R p."""
+    world = tables.single(World)
+    is_soft = world.mass_ratio * world.compliance > _SOFT
+
+    def judge(constraint: Constraint) -> None:
+        light, heavy = (extreme(constraint.a.mass, constraint.b.mass) for extreme in (jit.minimum, jit.maximum))
+        ratio = divide_or_zero(heavy, light) * jit.real(~is_one_sided(constraint))
+        speed = world.compliance * constraint.own(Frame, END).mobility * constraint.own(Demand, FINAL).impulse.norm()
+        share = speed / slowest_impact(world)
+        # The light body's part of an impact's energy can be lost in the rounding of the other's.
+        is_lost = (constraint.bounces > 0) & (ratio * world.epsilon > 0.2)
+        surroundings.report(Trouble.UNLIKE_MASSES, is_lost | (is_soft & (share > 0.01)))
+        surroundings.report(Trouble.CRUSH, (ratio * world.compliance > _LIMP) & (share > 0.1))
+
+    for _, constraint in links(tables, Pin):
+        judge(constraint)
+    for contact in live(contacts(tables)):
+        with jit.when(contact.law == RIGID):
+            judge(contact)
 
 
 def _is_short_pulse(contact: Constraint, world: World) -> jit.Value:

@@ -11,6 +11,7 @@ from torsor.scene.checks import NOT_NEGATIVE, POSITIVE, POSITIVE_OR_INFINITE
 from torsor.scene.common_tables import CommonPart, columns, ends
 from torsor.scene.explicit_tables import SCHEMA, Box, Corner, Pair, Pin, Plane, Spring, Surface, World
 from torsor.scene.quantities import Attribute, Model, Quantities
+from torsor.scene.resolution import require_resolved
 from torsor.scene.scene import Scene2D
 from torsor.scene.shapes import Impact
 from torsor.scene.tables import Layout, Row
@@ -52,6 +53,7 @@ _PIN = {
 
 def pack(scene: Scene2D, dtype: str) -> Model:
     _require_support(scene)
+    require_resolved(scene, dtype)
     common = CommonPart(scene)
     bodies, planes = list(scene._bodies.values()), list(scene._planes.values())
     boxes = [*bodies, *common.world]

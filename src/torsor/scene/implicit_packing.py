@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,11 +16,13 @@ from torsor.scene.implicit_tables import Body, Driven, Lock, Loose, Marker, Mass
 from torsor.scene.motor_packing import MotorPart
 from torsor.scene.placing import ORIGIN
 from torsor.scene.quantities import Model, Quantities
+from torsor.scene.resolution import require_resolved, require_short_pass
 from torsor.scene.scene import BaseScene, Scene, Scene2D
 from torsor.scene.shape_packing import ShapePart
 from torsor.scene.solver_tables import Candidate, Column, Constraint, Contact, Entry, Pair, Word
 from torsor.scene.tables import Layout, Row, Schema
-from torsor.scene.tree_packing import TreePart, is_floating
+from torsor.scene.tree_names import is_floating, name_joints, name_root
+from torsor.scene.tree_packing import TreePart
 from torsor.scene.tree_tables import Brake, Coupling, Link, Servo, Stop
 
 SCHEMA: Schema = (
@@ -32,15 +34,27 @@ SCHEMA: Schema = (
 )
 PERMANENT = (Pin, Spring, Lock, Coupling, Servo, Stop, Brake)  # each row is a constraint in every pass, in this order
 
-# By precision: a rigid constraint's compliance, the gap that counts as touching at dt = 1 ms, the tolerance, the aim.
-_ACCURACY = {"float64": (1e-6, 1e-6, 1e-6, 1e-11), "float32": (1e-5, 1e-5, 1e-4, 1e-4)}
+
+class _Accuracy(NamedTuple):
+    """Fields of `World`. The slop is for passes of 1 ms or more."""
+
+    usual_compliance: float
+    least_compliance: float
+    slop: float
+    tolerance: float
+    aim: float
+
+
+_ACCURACY = {"float64": _Accuracy(1e-6, 1e-11, 1e-6, 1e-6, 1e-11), "float32": _Accuracy(1e-5, 1e-5, 1e-5, 1e-4, 1e-4)}
 
 
 def pack(scene: BaseScene, dtype: str) -> Model:
     if isinstance(scene, Scene2D) and (scene.penalty or not scene.impact_time):
         setting = "penalty" if scene.penalty else "impact_time"
         raise TorsorError(f"`{setting}` is a setting of the explicit stepper. Leave it out, or pass solver='explicit'.")
+    require_resolved(scene, dtype)
     packer = _Packer(scene)
+    require_short_pass(scene, packer.bodies, _ACCURACY[dtype].usual_compliance)
     layout = Layout(SCHEMA, packer.counts())
     packer.fill(layout, dtype)
     owners = [body.name for body in packer.bodies for _ in body.pieces]
@@ -101,7 +115,10 @@ class _Packer:
     def fill(self, layout: Layout, dtype: str) -> None:
         scene = self.scene
         self.common.fill(layout, World, dtype)
-        compliance, slop, tolerance, aim = _ACCURACY[dtype]
+        accuracy = _ACCURACY[dtype]
+        slop = accuracy.slop * min(
+            1, scene.dt / scene.substeps / 1e-3
+        )  # or slow impacts would not bounce in short steps
         layout.fill(
             World,
             is_planar=self.is_planar,
@@ -109,10 +126,7 @@ class _Packer:
             gravity=(*scene.gravity, 0)[:3],
             gyroscopic=isinstance(scene, Scene) and scene.gyroscopic,
             max_spin=(scene.max_rotation or 0) / scene.dt,
-            compliance=compliance,
-            slop=slop * min(1, scene.dt / scene.substeps / 1e-3),  # or slow impacts would not bounce in short steps
-            tolerance=tolerance,
-            aim=aim,
+            **accuracy._replace(slop=slop)._asdict(),
         )
         self._fill_bodies(layout)
         self._fill_nodes(layout)
@@ -217,7 +231,7 @@ class _Packer:
             if link is None:
                 quantities.add(name, Loose, self.place[row], names.state)
             elif is_floating(self.trees.links[link]):
-                self.trees.name_root(quantities, self.trees.links[link], names.state)
+                name_root(self.trees, quantities, self.trees.links[link], names.state)
             else:
                 quantities.add(name, Link, link, names.link_state)
             quantities.add(name, Body, row, names.body(body, link is not None, name in scene._joints))
@@ -233,7 +247,7 @@ class _Packer:
             for row, spring in enumerate(links):
                 quantities.add(spring.name, table, row, attributes)
         self.shapes.name(quantities, self.is_planar)
-        self.trees.name(quantities, layout)
+        name_joints(self.trees, quantities, layout)
         self.motors.name(quantities)
         self.common.name(quantities, layout)
         return quantities

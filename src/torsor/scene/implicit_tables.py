@@ -28,7 +28,8 @@ class World(Settings):
     gravity = Field(Role.PARAMETER, Vec3)
     gyroscopic = Field(Role.PARAMETER, Value)  # 1 or 0
     max_spin = Field(Role.PARAMETER, Value)  # rad/s, or 0 for no limit
-    compliance = Field(Role.PARAMETER, Value)  # of a rigid constraint, as a share of its mobility
+    usual_compliance = Field(Role.PARAMETER, Value)  # of a rigid constraint, as a share of its mobility
+    least_compliance = Field(Role.PARAMETER, Value)  # that the precision can solve for
     slop = Field(Role.PARAMETER, Value)  # m: a gap below this counts as touching
     tolerance = Field(Role.PARAMETER, Value)  # of the solver's relative residual
     aim = Field(Role.PARAMETER, Value)  # the residual that it tries for beyond that
@@ -39,8 +40,11 @@ class World(Settings):
     angular_momentum = Field(Role.OBSERVED, Vec3)
     virtual_work = Field(Role.WORK, Value)  # of the solver's adjoint
     margin = Field(Role.NOTE, Value)  # the gap that impacts within the pass can close
+    mass_ratio = Field(Role.NOTE, Value)  # the widest among the bodies that meet in this pass
+    compliance = Field(Role.NOTE, Value)  # for that ratio
     worst_residual = Field(Role.NOTE, Value)  # in this pass
     team = Field(Role.INDEX, Value)  # of threads for this world, or 0
+    has_leavers = Field(Role.INDEX, Value)  # some body is on its way out of an overlap, as `Trap` tells
     may_sleep = Field(Role.INDEX, Value)
     candidates = Field(Role.INDEX, Value)  # the rows in use of the tables that grow
     pairs = Field(Role.INDEX, Value)

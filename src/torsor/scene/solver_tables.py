@@ -103,6 +103,9 @@ class Constraint(Row):
     pair = Field(Role.INDEX, Pair)  # of a contact
     slot = Field(Role.INDEX, Value)
     is_near = Field(Role.NOTE, Value)
+    is_wedged = Field(Role.NOTE, Value)  # 1 if it opposes other contacts of an overlap
+    lean = Field(Role.NOTE, Vec3)  # what that adds to its normal
+    is_displaced = Field(Role.NOTE, Value)  # 1 if one of its bodies is on its way out of an overlap
     last_mean = Field(Role.NOTE, Vec3)  # its impulses in the pass before
     last_final = Field(Role.NOTE, Vec3)
     iterate = Field(Role.NOTE, Vec3)  # the solver's impulse
@@ -123,6 +126,21 @@ class Constraint(Row):
     shift = Field(Role.WORK, Vec3)  # on a, in the world, for acting partly at the start pose
     trimmed = Field(Role.WORK, Value)  # the share of its impulse that was taken back
     delivered = Field(Role.WORK, Vec3)  # the whole impulse on a, in the world
+
+
+class Trap(Row):
+    """What a body overlaps most deeply, and its way out. Bodies that are welded together share the first one's."""
+
+    per = (Body, 1)
+    is_leaving = Field(Role.NOTE, Value)  # 1 if getting out takes more than this pass
+    captor = Field(Role.NOTE, Value)  # a number for the other body, or -1
+    depth = Field(Role.NOTE, Value)
+    bite = Field(Role.NOTE, Value)  # the depth over the smaller shape's size
+    middle = Field(Role.NOTE, Vec3)  # the shortest mean of the normals on it
+    opposed = Field(Role.NOTE, Vec3)  # the normal that is most against that
+    outward = Field(Role.NOTE, Vec3)  # from the captor's centre to its own; 0 for one of several fixed bodies
+    aside = Field(Role.NOTE, Vec3)  # the part of that across the normals, for when they cancel
+    way_out = Field(Role.NOTE, Vec3)
 
 
 class Frame(Row):
@@ -261,5 +279,5 @@ class Island(Row):
 
 SCHEMA = (
     *(Leaf, Bounds, Candidate, Pair, Look, Touch, Constraint, Frame, Column, Jacobian, Demand, Memo, Contact),
-    *(Cluster, NodeOrder, ConstraintOrder, Word, Entry, Island),
+    *(Cluster, NodeOrder, ConstraintOrder, Word, Entry, Island, Trap),
 )

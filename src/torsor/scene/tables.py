@@ -48,7 +48,7 @@ BUFFERS = {
     "report": (Role.REPORT,),
 }
 BUFFER_OF = {role: name for name, roles in BUFFERS.items() for role in roles}
-NEEDS_ROOM = 256  # what a kernel returns, times a table's number from 1, if that table is full
+NEEDS_ROOM = 1024  # what a kernel returns, times a table's number from 1, if that table is full
 _CELLS_IN_A_LINE = 8  # of the processor's cache, for one world in float64
 _HEADER_WIDTH = 1 + len(Role)  # for each table: its row count, then where its fields of each role begin
 

@@ -1,8 +1,7 @@
-"""Packing a scene's trees, and naming the quantities of their joints."""
+"""Packing a scene's trees."""
 
 from __future__ import annotations
 
-import dataclasses
 import math
 from collections import Counter
 from collections.abc import Hashable, Sequence
@@ -10,13 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from torsor.scene import checks, forest, limits, parts, placing
-from torsor.scene.checks import NOT_NEGATIVE
+from torsor.scene import forest, limits, parts, placing
 from torsor.scene.implicit_tables import Body
-from torsor.scene.joints import Axial, Ball, Fixed, Free, Planar
-from torsor.scene.quantities import Attribute, Quantities
+from torsor.scene.joints import Axial, Ball
 from torsor.scene.scene import BaseScene
-from torsor.scene.tables import Layout, Role, Row
+from torsor.scene.start_speeds import find_speeds
+from torsor.scene.tables import Layout, Row
 from torsor.scene.tree_tables import (
     AXES,
     BALL,
@@ -35,20 +33,20 @@ from torsor.scene.tree_tables import (
     Triple,
 )
 
-_RESISTANCES = ("damping", "stiffness", "armature", "dry_friction")
+RESISTANCES = ("damping", "stiffness", "armature", "dry_friction")
 _NO_ROTATION = (1.0, 0.0, 0.0, 0.0)
 
 
 class TreePart:
     def __init__(self, scene: BaseScene) -> None:
         self.scene, self.forest = scene, forest.Forest(scene)
-        self.forest.find_speeds()
+        find_speeds(self.forest)
         self.links, self.triples, self.segments = self.forest.links, self.forest.triples, self.forest.segments
         self.joints = list(scene._joints.values())
         self.paths = [[ancestor.row for ancestor in triple.path()] for triple in self.triples]
         self.samples = [(joint.window > 1) * joint.window * scene.substeps for joint in self.joints]
         limits.SAMPLES.require(sum(self.samples), "The scene")
-        self.stops = [t.row for t in self.triples if any(np.isfinite(_limits(s.joint)).any() for s in t.segments)]
+        self.stops = [t.row for t in self.triples if any(np.isfinite(limits_of(s.joint)).any() for s in t.segments)]
         self.brakes = [t.row for t in self.triples if any(s.joint for s in t.segments)]
         self.link_of = {link.body.name: row for row, link in enumerate(self.links) if not link.loop}
 
@@ -119,8 +117,8 @@ class TreePart:
             child=[0, *(row_of[joint.child] for joint in joints)],
             first_sample=[0, *ends[:-1]],
             last_sample=ends,
-            limits=[_limits(joint) for joint in (None, *joints)],
-            **{key: [0, *(getattr(joint.kind, key, 0) for joint in joints)] for key in (*_RESISTANCES, "rest")},
+            limits=[limits_of(joint) for joint in (None, *joints)],
+            **{key: [0, *(getattr(joint.kind, key, 0) for joint in joints)] for key in (*RESISTANCES, "rest")},
         )
 
     def _fill_segments(self, layout: Layout, row_of: dict[str, int]) -> None:
@@ -158,62 +156,8 @@ class TreePart:
             axis=[axis for row in rows for axis in row["axes"]],
         )
 
-    # Names
 
-    def name_root(self, quantities: Quantities, link: forest.Link, state: dict[str, Attribute]) -> None:
-        """A floating root's pose and velocities are its coordinates. `state` has their attributes for a free body."""
-        triple, is_planar = link.segment.triple, self.scene._dimensions == 2
-        assert triple is not None
-        translation = triple.row + (not is_planar)
-        places: dict[str, tuple[int, Any]] = {
-            "position": (translation, Triple.q),
-            "velocity": (translation, Triple.qd),
-            "angular_velocity": (triple.row, Triple.qd),
-            **({"angle": (triple.row, Triple.q)} if is_planar else {"orientation": (triple.row, Triple.rotation)}),
-        }
-        for key, (row, field) in places.items():
-            part = 2 if key == "angle" else state[key].part
-            quantities.add(link.body.name, Triple, row, {key: dataclasses.replace(state[key], field=field, part=part)})
-
-    def name(self, quantities: Quantities, layout: Layout) -> None:
-        along, about = (slice(2), 2) if self.scene._dimensions == 2 else ((), ())
-        reactions = {
-            f"{frame}reaction_{kind}": Attribute(
-                getattr(Joint, f"{frame}reaction_{kind}"), unit, part=part, is_sensed=True
-            )
-            for frame in ("", "local_")
-            for kind, unit, part in (("force", "N", along), ("torque", "N m", about))
-        }
-        for row, joint in enumerate(self.joints, 1):
-            segments = self.forest.of_joint.get(joint.name, [])
-            quantities.add(joint.name, Joint, row, reactions | (_parameters(joint, segments[0]) if segments else {}))
-            if isinstance(joint.kind, Free):
-                for key, names in self.scene._coordinates_of(joint.child).items():
-                    quantities.join(f"{joint.name}.{key}", Role.STATE, names)
-            elif isinstance(joint.kind, Planar):
-                for key in ("q", "qd"):
-                    cells = [layout.cells(Triple, getattr(Triple, key), _row(s))[s.component] for s in segments]
-                    quantities.add_array(
-                        f"{joint.name}.{key}", Role.RESULT if joint.closes_loop else Role.STATE, np.array(cells)
-                    )
-            elif not isinstance(joint.kind, Fixed):
-                state = {
-                    k: dataclasses.replace(a, is_result=joint.closes_loop) for k, a in _coordinates(segments[0]).items()
-                }
-                quantities.add(joint.name, Triple, _row(segments[0]), state)
-
-
-def is_floating(link: forest.Link) -> bool:
-    joint = link.segment.joint
-    return joint is None or isinstance(joint.kind, Free)
-
-
-def _row(segment: forest.Segment) -> int:
-    assert segment.triple is not None
-    return segment.triple.row
-
-
-def _limits(joint: parts.Joint | None) -> tuple[float, ...]:
+def limits_of(joint: parts.Joint | None) -> tuple[float, ...]:
     kind = joint and joint.kind
     if isinstance(kind, Ball) and kind.limit is not None:
         return -math.inf, kind.limit
@@ -248,28 +192,3 @@ def _triple_columns(triple: forest.Triple) -> dict[str, Any]:
         "qd": padded([s.speed[0] for s in triple.segments]),
         "axes": padded([_local_axis(s) for s in triple.segments], zeros),
     }
-
-
-def _coordinates(segment: forest.Segment) -> dict[str, Attribute]:
-    if segment.kind == BALL:
-        return {"q": Attribute(Triple.rotation, "", checks.DIRECTION), "qd": Attribute(Triple.qd, "rad/s")}
-    unit, part = "m" if segment.kind == SLIDER else "rad", segment.component
-    return {"q": Attribute(Triple.q, unit, part=part), "qd": Attribute(Triple.qd, f"{unit}/s", part=part)}
-
-
-def _parameters(joint: parts.Joint, segment: forest.Segment) -> dict[str, Attribute]:
-    length, effort, mass = ("m", "N", "kg") if segment.kind == SLIDER else ("rad", "N m", "kg m²")
-    units = dict(zip(_RESISTANCES, (f"{effort} s/{length}", f"{effort}/{length}", mass, effort), strict=True))
-    attributes = {
-        key: Attribute(getattr(Joint, key), unit, NOT_NEGATIVE)
-        for key, unit in units.items()
-        if hasattr(joint.kind, key)
-    }
-    if isinstance(joint.kind, Axial):
-        attributes["rest"] = Attribute(Joint.rest, length)
-    if np.isfinite(_limits(joint)).any():
-        interval = {"limits": Attribute(Joint.limits, length, checks.INTERVAL)}
-        attributes |= (
-            {"limit": Attribute(Joint.limits, length, checks.POSITIVE, part=1)} if segment.kind == BALL else interval
-        )
-    return attributes

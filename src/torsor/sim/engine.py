@@ -37,6 +37,12 @@ _WARNINGS = {
     Trouble.FAST_JOINTS: "Joints turned too fast for a pass, so their tree was slowed or it would gain energy.",
     Trouble.SHORT_PULSE: "A compliant contact was too stiff for its pulse to be resolved, so it absorbed energy.",
 }
+_OF_PRECISION = {
+    Trouble.COARSE_PLACE: "A body is so far from the origin that rounding its place spoils its motion. "
+    "Keep the scene near the origin, or use float64.",
+    Trouble.UNLIKE_MASSES: "Bodies meet whose masses are too unlike for the precision, so their forces are off. "
+    "Make the masses more alike, or use float64.",
+}
 
 
 class Engine:
@@ -149,8 +155,16 @@ class Engine:
         )
 
     def warn(self, status: int) -> None:
-        """Log each kind of trouble once."""
+        """Log each kind of trouble once, and refuse to go on from a crush."""
+        if status & Trouble.CRUSH:
+            raise TorsorError(
+                f"A body gives way under a far heavier one: {self.batch.dtype} cannot hold such a mass ratio. "
+                "Make the masses more alike, give a support mass 0, or use float64, which holds a million to one."
+            )
         new, self.troubles = status & ~self.troubles, self.troubles | status
         for trouble, warning in _WARNINGS.items():
             if new & trouble:
                 _log.warning("%s A shorter dt, or more substeps, helps.", warning)
+        for trouble, warning in _OF_PRECISION.items():
+            if new & trouble:
+                _log.warning(warning)

@@ -80,6 +80,11 @@ def touch_of(contact: Constraint) -> Touch:
     return contact.pair.own(Touch, contact.slot)
 
 
+def leeway(contact: Constraint, world: World) -> Value:
+    """The overlap or gap that a pass's own errors can explain."""
+    return world.slop + 0.1 * contact.pair.margin
+
+
 def columns(constraint: Constraint) -> Iterator[Column]:
     return constraint.tables.rows(Column, constraint.first_column, constraint.last_column)
 
@@ -111,6 +116,11 @@ def begin(constraint: Constraint, is_tight: jit.Condition, lasting: Vec3 = ONES)
     constraint.friction = constraint.restitution = constraint.bounces = constraint.trimmed = 0.0
     constraint.bounce = constraint.shift = Vec3.zero()
     constraint.is_tight, constraint.lasting, constraint.is_live = jit.real(is_tight), lasting, 1
+
+
+def demand_linearly(constraint: Constraint, solve: int, target: Vec3, offset: Vec3, gain: Vec3) -> None:
+    demand = constraint.own(Demand, solve)
+    demand.is_on, demand.preload, demand.target, demand.offset, demand.gain = 1.0, 0.0, target, offset, gain
 
 
 def first_half(constraint: Constraint) -> Vec3:

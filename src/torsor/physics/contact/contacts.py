@@ -19,12 +19,14 @@ from torsor.physics.contact.constraints import (
     contacts,
     first_half,
     is_swept,
+    leeway,
     permanent,
     shared_contacts,
     touch_of,
     velocity_of,
 )
 from torsor.physics.contact.frames import axes_about, set_frame
+from torsor.physics.contact.wedges import LEAN
 from torsor.physics.dynamics.trees import blend
 from torsor.physics.materials import combine
 from torsor.scene.common_tables import Override
@@ -56,11 +58,11 @@ def demand_of_end(tables: Tables) -> None:
 
 def _demand_of_mean(contact: Constraint, world: World) -> None:
     pair, touch, dt = contact.pair, touch_of(contact), world.dt
-    frame = set_frame(contact, START, axes_about(touch.normal), touch.arm_a, touch.arm_b, at_impact=True)
+    frame = set_frame(contact, START, axes_about(touch.normal + contact.lean), touch.arm_a, touch.arm_b, at_impact=True)
     friction, restitution = combine(world, pair.rule, pair.a, pair.b)
-    is_near, is_hit = contact.is_near > 0, touch.is_hit > 0
+    is_near, is_hit, is_wedged = contact.is_near > 0, touch.is_hit > 0, contact.is_wedged > 0
     is_faint = is_hit & (restitution * touch.impact_speed <= slowest_impact(world))  # so that bouncing ends
-    contact.friction, contact.restitution = friction, jit.where(is_faint, 0.0, restitution)
+    contact.friction, contact.restitution = jit.where(is_wedged, 0.0, friction), jit.where(is_faint, 0.0, restitution)
     rebounds = ~is_faint & (restitution > 0)
     contact.bounces = jit.real(is_near & is_hit & (rebounds | (is_timed(pair, 0.0) & ~is_swept(contact))))
     contact.bounce, contact.trimmed = Vec3.zero(), 0.0
@@ -72,8 +74,9 @@ def _demand_of_mean(contact: Constraint, world: World) -> None:
     # An impact that is due just after this pass may overlap a little, rather than be stopped without its bounce.
     velocity = frame.axes @ relative_velocity(contact.a, contact.b, touch.arm_a, touch.arm_b)
     is_due_next = ~is_hit & (-velocity.x > slowest_impact(world))
-    leeway = world.slop + jit.where(-restitution * velocity.x > slowest_impact(world), -0.1 * dt * velocity.x, 0.0)
-    closing = jit.minimum(-(touch.straight_gap + jit.where(is_due_next, leeway, 0.0)) / dt, RECOVERY_SPEED)
+    allowance = world.slop + jit.where(-restitution * velocity.x > slowest_impact(world), -0.1 * dt * velocity.x, 0.0)
+    fastest = RECOVERY_SPEED * jit.where(is_wedged, LEAN, 1.0)
+    closing = jit.minimum(-(touch.straight_gap + jit.where(is_due_next, allowance, 0.0)) / dt, fastest)
     sliding = velocity * (touch.impact_time / dt)  # friction cannot undo what happened before the impact
     bend = frame.axes @ touch.curvature * (dt / 2)
 
@@ -89,11 +92,6 @@ def _demand_of_mean(contact: Constraint, world: World) -> None:
         law = pair.rule.law
         demand.stiffness, demand.depth, demand.reach = law.stiffness * dt / 2, -touch.gap, dt
         demand.offset, demand.gain = Vec3.zero(), Vec3(_damping(law, -touch.gap) * dt / 2, 0.0, 0.0)
-
-
-def _leeway(contact: Constraint, world: World) -> Value:
-    """The overlap or gap that a pass's own errors can explain."""
-    return world.slop + 0.1 * contact.pair.margin
 
 
 def _is_level(contact: Constraint, world: World) -> Value:
@@ -147,7 +145,8 @@ def judge_moves(tables: Tables) -> None:
         may_act = (contact.own(Demand, MEAN).impulse.x > 0) | _was_touching(contact, world) | (contact.law == COMPLIANT)
         contact.is_live, contact.own(Demand, FINAL).is_on = jit.where(jit.any_lane(may_act), 1, 0), 0.0
         with jit.when(jit.any_lane(may_act)):
-            is_put_off, is_deep = _is_put_off(contact, world), touch_of(contact).gap < -_leeway(contact, world)
+            is_put_off = _is_put_off(contact, world)
+            is_deep = (touch_of(contact).gap < -leeway(contact, world)) | (contact.is_wedged + contact.is_displaced > 0)
             contact.pair.is_live, contact.is_put_off = 1, jit.real(is_put_off)
             contact.lasting = ONES * jit.real((contact.law != RIGID) | ~(is_deep | is_put_off))
 
@@ -168,7 +167,7 @@ def _is_put_off(contact: Constraint, world: World) -> Value:
 def _demand_of_end(contact: Constraint, world: World) -> None:
     touch, end, dt = touch_of(contact), end_geometry(contact, world), world.dt
     frame = set_frame(contact, END, axes_about(end.normal), end.arm_a, end.arm_b)
-    leeway, is_put_off = _leeway(contact, world), contact.is_put_off > 0
+    is_put_off = contact.is_put_off > 0
     early = contact.own(Frame, START).axes.T @ first_half(contact)
     pressing = early.dot(touch.normal)
     tangential = early - touch.normal * pressing
@@ -178,7 +177,7 @@ def _demand_of_end(contact: Constraint, world: World) -> None:
     act_at_start(contact, early, choose(is_fair, late, early))
 
     # What held the bodies apart in the move must stop them too, unless they turn out to have missed each other.
-    was_loaded = (contact.own(Demand, MEAN).impulse.x > 0) & (end.gap < leeway)
+    was_loaded = (contact.own(Demand, MEAN).impulse.x > 0) & (end.gap < leeway(contact, world))
     is_closed = (was_loaded | (_was_touching(contact, world) & (end.gap < world.slop))) & ~is_put_off
     demand = contact.own(Demand, FINAL)
     demand.is_on = jit.where(contact.law == COMPLIANT, contact.is_near, jit.real(is_closed))

@@ -8,6 +8,7 @@ from torsor.math.vectors import Mat3, Total, Vec3, divide_or_zero
 from torsor.physics.contact.constraints import (
     RECOVERY_SPEED,
     begin,
+    demand_linearly,
     first_half,
     links,
     live,
@@ -15,7 +16,7 @@ from torsor.physics.contact.constraints import (
     start_of,
     take_back,
 )
-from torsor.physics.contact.springs import close, demand_linearly, keep_closed
+from torsor.physics.contact.pins import close, keep_closed
 from torsor.physics.dynamics.trees import blend, control_of
 from torsor.scene.implicit_tables import END, FAR, FINAL, MEAN, START, Motion, World
 from torsor.scene.solver_tables import Column, Constraint, Demand, Frame, Jacobian

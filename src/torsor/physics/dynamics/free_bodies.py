@@ -16,7 +16,10 @@ from torsor.physics.dynamics.mass import invertible, nodes_of
 from torsor.physics.dynamics.mass_matrix import own_block
 from torsor.physics.dynamics.poses import coasting_pose, kinematics, move_to_end, set_swing, write_state
 from torsor.scene.implicit_tables import END, FINAL, MEAN, START, Body, Driven, Loose, Motion, Node, Pose, World
+from torsor.scene.solver_tables import Trap
 from torsor.scene.tables import Tables
+
+_FASTEST_ESCAPE = 3.0  # m/s, out of an overlap
 
 
 def free_bodies(tables: Tables, is_shared: bool = False) -> Iterator[Body]:
@@ -109,8 +112,22 @@ def _begin(body: Body, loaded: Body, world: World) -> None:
 @jit.stage
 def move(tables: Tables) -> None:
     for body in free_bodies(tables):
-        _set_driven(body, END, move_to_end(body, tables.single(World), *_from_nodes(body, MEAN)), body.spin)
+        world = tables.single(World)
+        _set_driven(body, END, move_to_end(body, world, *_tamed(body, world, *_from_nodes(body, MEAN))), body.spin)
         body.shift = body.angular_shift = Vec3.zero()
+
+
+def _tamed(body: Body, world: World, linear: Vec3, spin: Vec3) -> tuple[Vec3, Vec3]:
+    """Overlaps that all but contradict each other could ask for any move. Impacts ask for no more than the margin."""
+    tamed_linear, tamed_spin = Total(linear), Total(spin)
+    with jit.when(world.has_leavers != 0):
+        push, twist = linear - body.free_linear, spin - body.free_spin
+        speed = jit.sqrt(push.dot(push) + _squared(body, twist) * body.inverse_mass)
+        limit = _FASTEST_ESCAPE + world.margin / world.dt
+        is_fast, share = (body.own(Trap).is_leaving > 0) & (speed > limit), limit / jit.maximum(speed, limit)
+        tamed_linear.set(choose(is_fast, body.free_linear + push * share, linear))
+        tamed_spin.set(choose(is_fast, body.free_spin + twist * share, spin))
+    return tamed_linear.value, tamed_spin.value
 
 
 @jit.stage

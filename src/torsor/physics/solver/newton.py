@@ -18,6 +18,7 @@ from torsor.math.vectors import Vec3, choose
 from torsor.physics.contact import prefetching
 from torsor.physics.contact.constraints import FEW_STEPS, velocity_of
 from torsor.physics.solver import budget, sparse
+from torsor.physics.solver.compliance import USUAL_RATIO
 from torsor.physics.solver.laws import admissible
 from torsor.physics.solver.problem import Problem
 from torsor.physics.solver.residual import Gauge
@@ -98,8 +99,11 @@ def _damping(problem: Problem, number: Value, least: Value, latest: Value) -> tu
     with jit.when(is_late):
         softness.set(jit.minimum(softness.value * 100.0 ** (number * 0.755 % 1.0), 1.0))
         length.set(jit.where((number * 0.57 % 1.0 < 0.3) & (latest > 1e-8), 0.5, 1.0))
-    # A step is off by its softness, and by rounding over its softness. In float32 the best balance is softer than R.
-    return jit.maximum(softness.value, jit.where(problem.has_tree, jit.sqrt(problem.world.epsilon), 0.0)), length.value
+    # A step is off by its softness, and by rounding over its softness. In float32 the best balance is softer than R,
+    # unless a heavy load multiplies the former.
+    ratio, usual = problem.world.mass_ratio, jit.sqrt(problem.world.epsilon)
+    balance = jit.where(ratio > USUAL_RATIO / 2, jit.minimum(usual, 0.01 / ratio), usual)
+    return jit.maximum(softness.value, jit.where(problem.has_tree, balance, 0.0)), length.value
 
 
 @jit.stage

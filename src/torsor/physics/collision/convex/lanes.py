@@ -7,25 +7,16 @@ from typing import Generic
 
 from torsor import jit
 from torsor.jit import Condition, Index, Value
-from torsor.math.vectors import Vector, choose
+from torsor.math.vectors import Total, Vector, choose
 
 _MOST_LANES = 64
 
 
-class Kept(Generic[Vector]):
-    """A vector that outlives a loop's turn."""
-
-    def __init__(self, initial: Vector) -> None:
-        self._kind = type(initial)
-        self._parts = [jit.Variable(jit.real(x)) for x in initial]
-
-    @property
-    def value(self) -> Vector:
-        return self._kind.of(part.value for part in self._parts)
+class Kept(Total[Vector]):
+    """A vector that outlives a loop's turn, and is set in some lanes only."""
 
     def set(self, value: Vector, lanes: Condition = True) -> None:
-        for part, x in zip(self._parts, choose(lanes, value, self.value), strict=True):
-            part.set(x)
+        super().set(choose(lanes, value, self.value))
 
 
 class Series(Generic[Vector]):
