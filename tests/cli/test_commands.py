@@ -144,6 +144,8 @@ def test_a_free_urdf_robot_stands_on_a_ground(torsor, tmp_path, options, height)
         ("train biped --resume broken.py", "not a Torsor policy"),
         ("train biped --out broken.py/out", "Cannot make the folder"),
         ("train broken.py", "broken.py, line 2: ZeroDivisionError"),
+        ("train gyroscope", "nothing to control"),
+        ("train gripper", "no motor or spring moves 'block'"),
         ("train biped --hidden 1e9", "hidden units"),
         ("train biped --steps 1000000000", "steps in a rollout"),
         ("train biped --threads 1000000", "threads"),

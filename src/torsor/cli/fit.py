@@ -30,7 +30,7 @@ def fit(
     source: StartArgument,
     data: Annotated[list[Path], _repeated("--data", "FILE", "A CSV file of trajectories; may be repeated.")],
     names: Annotated[list[str], _repeated("--fit", "NAME ...", "The parameters to estimate.")],
-    more_names: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
+    more_names: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="NAME")] = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Write summary.json and fit.png here.")] = None,
     columns: Annotated[
         list[str] | None, _repeated("--column", "NAME=COLUMNS", "As in time=t, trial=run or box.position=x,y,z.")

@@ -41,7 +41,7 @@ def run(
         list[str] | None,
         typer.Option(metavar="NAME ...", help="Quantities for the CSV and the plot; poses and controls by default."),
     ] = None,
-    more_records: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
+    more_records: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="NAME")] = None,
     policy: Policy = None,
     csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the recording as CSV.")] = None,
     plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Plot the recording.")] = None,

@@ -93,7 +93,7 @@ def train(
     strict: Strict = True,
     fixed_base: FixedBase = None,
 ) -> None:
-    """Train a neural controller by backpropagating through the simulation.
+    """Train a neural controller by backpropagation.
 
     Ctrl-C keeps the best policy so far. If the run is killed, the same command resumes it.
     """

@@ -16,20 +16,32 @@ from torsor.scene.scene import BaseScene
 from torsor.sim.functions import World
 
 
+def control_count(scene: BaseScene, name: str) -> int:
+    """Only a force law can have several."""
+    return np.size(scene._forces[name].control) if name in scene._forces else 1  # type: ignore[arg-type]
+
+
+def require_controls(scene: BaseScene) -> None:
+    if not any(control_count(scene, name) for name in scene._controlled):
+        raise TorsorError(
+            "The scene has nothing to control. "
+            "Add a motor, a spring with an `actuation`, or a force law with a `control`."
+        )
+
+
 def control_range(scene: BaseScene, effort: float | None = None) -> Array:
     """The least and the greatest of each control, as two rows.
 
     They are a motor's limits, or else those that its effort or its joint implies, or else -1 and 1. `effort` is what a
     torque motor may exert if nothing bounds it.
     """
+    require_controls(scene)
     ranges: list[Array] = []
     for name in scene._controlled:
         if name in scene._motors:
             ranges.append(_motor_range(scene, scene._motors[name], effort))
         else:
-            ranges += [np.array([-1.0, 1.0])] * (np.size(scene._forces[name].control) if name in scene._forces else 1)  # type: ignore[arg-type]
-    if not ranges:
-        raise TorsorError("The scene has nothing to control. Add a motor, or a spring with an `actuation`.")
+            ranges += [np.array([-1.0, 1.0])] * control_count(scene, name)
     return np.array(ranges).T
 
 

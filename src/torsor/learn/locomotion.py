@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from torsor import math
-from torsor.learn.controls import control_range, effort_share
+from torsor.learn.controls import control_range, effort_share, require_controls
 from torsor.learn.reflex import Reflex, needs_reflex
 from torsor.learn.reward_task import Problem, RewardTask
 from torsor.learn.senses import body_axis, joint_senses
@@ -52,6 +52,7 @@ class Run(RewardTask):
         self._set_timing(period, duration, horizon, discount)
 
     def _problem(self, scene: BaseScene) -> Problem:
+        require_controls(scene)
         walker = find_walker(scene, self.body)
         controls, stride = control_range(scene, effort=walker.unit_torque), STRIDE * walker.unit_time
         has_reflex = needs_reflex(walker, stride)

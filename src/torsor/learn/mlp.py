@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from torsor import math
-from torsor.errors import TorsorError
 from torsor.jit.formula import Formula
+from torsor.learn.controls import require_controls
 from torsor.learn.tasks import DEFAULT_GOAL
 from torsor.scene import checks, limits
 from torsor.scene.checks import Array
@@ -56,10 +56,7 @@ class MLP(Controller):
         for name, example in named_arrays("data", data).items():
             names.add("data", name, Source("held", np.zeros(example.shape, int)))
         (controls,) = names.locate("control").cells.shape
-        if not controls:
-            raise TorsorError(
-                "The scene has nothing to control. Add a spring with an `actuation`, or a force law with a `control`."
-            )
+        require_controls(scene)
         observation = (
             planar_observation(scene, checks.vector("The goal", goal, 2))
             if observe is None

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from torsor import math
+from torsor.learn.controls import control_count
 from torsor.learn.walker import Walker
 from torsor.scene.checks import Array
 from torsor.scene.joints import Hinge
@@ -72,7 +73,7 @@ def _limbs(walker: Walker) -> list[_Limb]:
             free = float(np.clip(joint.reference, low + margin, high - margin))
             rest = joint.reference if low <= joint.reference <= high else free
             limbs.append(_Limb(place, name, motor.joint, motor.kind.gear, rest, free))
-        place += scene._forces[name].control.size if name in scene._forces else 1  # type: ignore[union-attr]
+        place += control_count(scene, name)
     return limbs
 
 

@@ -42,6 +42,7 @@ def find_walker(scene: BaseScene, root: str | None = None) -> Walker:
     root = _root(scene) if root is None else checks.choice("body", root, scene.bodies)
     _require_mobile(scene, root)
     bodies, up = _attached(scene, root), scene._dimensions - 1
+    _require_driven(scene, root, bodies)
     if scene.gravity[up] >= 0:
         raise TorsorError(f"The task run needs gravity that points down, not {scene.gravity}. Set scene.gravity.")
     footing = find_footing(scene, root, bodies)
@@ -101,6 +102,17 @@ def _require_mobile(scene: BaseScene, root: str) -> None:
         raise TorsorError(
             f"The task run needs a walker, but {root!r} is held to the world and cannot move along x. Free it "
             "(for URDF, with --free-base), or name another root with ts.Run(body=...)."
+        )
+
+
+def _require_driven(scene: BaseScene, root: str, bodies: list[str]) -> None:
+    """A force law's control may act on anything."""
+    ends = {scene._joints[motor.joint].child for motor in scene._motors.values()}
+    ends |= {end for spring in scene._springs.values() for end in (spring.a, spring.b) if end}
+    if ends.isdisjoint(bodies) and scene._forces.keys().isdisjoint(scene._controlled):
+        raise TorsorError(
+            f"The task run needs a walker, but no motor or spring moves {root!r}. "
+            "Name another root with ts.Run(body=...), or write a ts.RewardTask."
         )
 
 
