@@ -46,9 +46,8 @@ def faults_of(source: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        lines = [
-            frame.lineno for frame in traceback.extract_tb(error.__traceback__) if Path(frame.filename) == Path(source)
-        ]
+        frames = traceback.walk_tb(error.__traceback__)
+        lines = [line for frame, line in frames if Path(frame.f_code.co_filename) == Path(source)]
         if isinstance(error, TorsorError | MemoryError) and not lines:
             raise
         place = f"{source}, line {lines[-1]}" if lines else source

@@ -147,6 +147,6 @@ def _describe(error: Exception) -> str:
     """With the last line of the user's own code that it passed through."""
     cause = str(error) if isinstance(error, TorsorError) else f"{type(error).__name__}: {error}"
     package = str(Path(__file__).parents[2])
-    frames = traceback.extract_tb(error.__traceback__)
-    own = [f for f in frames if not f.filename.startswith(package) and "site-packages" not in f.filename]
-    return f"{Path(own[-1].filename).name}, line {own[-1].lineno}: {cause}" if own else cause
+    places = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
+    own = [(file, line) for file, line in places if not file.startswith(package) and "site-packages" not in file]
+    return f"{Path(own[-1][0]).name}, line {own[-1][1]}: {cause}" if own else cause
