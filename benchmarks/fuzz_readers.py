@@ -32,6 +32,7 @@ from torsor.formats.urdf.tree import JOINT_TYPES
 TESTS = Path(__file__).parent.parent / "tests"
 sys.path.append(str(TESTS))
 
+import stored_files  # noqa: E402
 from fitting_scenes import thrown_ball  # noqa: E402
 from mutations import XmlMutator, mutate_bytes, mutate_encoding, mutate_lines  # noqa: E402
 
@@ -102,12 +103,16 @@ MJCF_KEYWORDS = {
 MJCF = XmlMutator(mjcf_schema.FORMS, MJCF_KEYWORDS)
 URDF = XmlMutator(urdf_schema.FORMS, {"type": " ".join(JOINT_TYPES), "link": "world", "concave": "yes"})
 TEXT = (mutate_bytes, mutate_bytes, mutate_encoding)
+ARCHIVE = (mutate_bytes, *[stored_files.mutate_header] * 4, *[stored_files.mutate_array] * 3)
 
 READERS = {
     "mjcf": Reader(copies("*.xml"), (*TEXT, *[MJCF] * 12), load_model),
     "urdf": Reader(copies("*.urdf"), (*TEXT, *[URDF] * 12), load_model),
     "mesh": Reader(meshes, (*TEXT, *[mutate_lines] * 3), load_mesh),
     "csv": Reader(copies("*.csv"), (*TEXT, *[mutate_lines] * 3), fit),
+    "snapshot": Reader(stored_files.snapshots, ARCHIVE, stored_files.use_snapshot),
+    "policy": Reader(stored_files.policies, ARCHIVE, stored_files.use_policy),
+    "recording": Reader(stored_files.recordings, ARCHIVE, stored_files.use_recording),
 }
 
 

@@ -1,14 +1,25 @@
 """The disk cache, other processors, and the threads."""
 
+import errno
+import functools
+import gc
+import os
+import subprocess
+import sys
 import threading
 import time
+from pathlib import Path
 
+import llvmlite.binding as llvm
+import numpy as np
 import pytest
 
 from torsor import jit
 from torsor.jit import cache, kernel
 from torsor.jit.target import Processor
 from torsor.jit.threads import Pace, run_jobs
+from torsor.physics.implicit import IMPLICIT
+from torsor.sim.kernels import _forward
 
 TARGET = jit.Target("float64", 1)
 
@@ -53,10 +64,83 @@ def test_a_cache_that_cannot_be_written_is_done_without(fresh_cache, monkeypatch
     assert not cache.directory().exists()
 
 
+@pytest.mark.skipif(os.name != "posix", reason="needs pipes and links")
+@pytest.mark.parametrize("make", [Path.mkdir, lambda path: os.mkfifo(path), lambda path: path.symlink_to(path)])
+def test_an_entry_that_is_no_file_costs_a_recompile(fresh_cache, make):
+    jit.compile_kernel(lambda n: n - 2, 1, TARGET)
+    (entry,) = fresh_cache.iterdir()
+    entry.unlink()
+    make(entry)
+    kernel._loaded.clear()
+    assert jit.compile_kernel(lambda n: n - 2, 1, TARGET).call(3) == 1
+
+
+@pytest.mark.parametrize("code", [errno.ENOSPC, errno.EROFS])
+def test_a_full_or_read_only_disk_costs_a_recompile(fresh_cache, monkeypatch, code):
+    def refuse(*_):
+        raise OSError(code, os.strerror(code))
+
+    monkeypatch.setattr(Path, "replace", refuse)
+    monkeypatch.setattr(os, "utime", refuse)
+    assert jit.compile_kernel(lambda n: n + 7, 1, TARGET).call(3) == 10
+    assert not list(fresh_cache.iterdir())
+
+
+def test_a_user_without_a_home_does_without_a_cache(fresh_cache, monkeypatch):
+    monkeypatch.delenv("TORSOR_CACHE_DIR")
+    monkeypatch.chdir(fresh_cache)
+    monkeypatch.setattr(cache.platformdirs, "user_cache_dir", lambda name: f"~/.cache/{name}")
+    assert jit.compile_kernel(lambda n: n + 8, 1, TARGET).call(3) == 11
+    assert not list(fresh_cache.iterdir())
+
+
+def test_the_entries_used_longest_ago_are_evicted(fresh_cache, monkeypatch):
+    for age, key in enumerate("abcd"):
+        cache.store(key, bytes(968))
+        os.utime(cache._path(key), (0, 1000 - age))
+    (fresh_cache / "notes.o").write_bytes(bytes(9000))
+    cache.load("d")
+    monkeypatch.setattr(cache, "MOST_BYTES", 2000)
+    cache._evict.cache_clear()
+    cache.store("e", b"new")
+    assert [key for key in "abcde" if cache.load(key)] == ["a", "d", "e"]
+    assert (fresh_cache / "notes.o").exists()
+
+
+def test_processes_that_compile_at_once_all_get_their_kernels(fresh_cache):
+    script = (
+        "from torsor import jit; input()\n"
+        "for k in range(40): assert jit.compile_kernel(lambda n: n * k, 1, jit.Target('float64', 1)).call(2) == 2 * k"
+    )
+    racers = [subprocess.Popen([sys.executable, "-c", script], stdin=subprocess.PIPE, bufsize=0) for _ in range(2)]
+    for racer in racers:
+        racer.stdin.write(b"go\n")
+        racer.stdin.close()
+    assert [racer.wait(120) for racer in racers] == [0, 0]
+    assert len(list(fresh_cache.iterdir())) == 40
+
+
+def test_a_kernel_stays_loaded_for_as_long_as_its_call_is_kept(fresh_cache):
+    call = jit.compile_kernel(lambda n: n + 9, 1, TARGET).call
+    kernel._loaded.clear()
+    gc.collect()
+    assert call(1) == 10
+
+
+def test_the_whole_engine_compiles_for_neon():
+    processor = Processor("aarch64-unknown-linux-gnu", "generic", "+neon")
+    source = kernel.trace(functools.partial(_forward, IMPLICIT), 1, jit.Target("float32", 4, processor))
+    sections = llvm.ObjectFileRef.from_data(kernel.object_code(source, processor)).sections()
+    words = np.frombuffer(next(section.data() for section in sections if section.is_text()), "<u4")
+    assert np.count_nonzero(words & 0xFFE0FC00 == 0x4E20CC00) > 1000  # FMLA on four floats
+
+
 @pytest.mark.parametrize(
     ("processor", "lanes"),
     [
         (Processor("aarch64-unknown-linux-gnu", "generic", "+neon"), 4),
+        (Processor("arm64-apple-darwin23.0.0", "apple-m1", ""), 4),
+        (Processor("x86_64-pc-windows-msvc", "haswell", "+avx,+avx2,+fma"), 8),
         (Processor("x86_64-unknown-linux-gnu", "haswell", "+avx,+avx2,+fma"), 8),
         (Processor("x86_64-unknown-linux-gnu", "skylake-avx512", "+avx,+avx512f"), 16),
     ],
@@ -68,7 +152,7 @@ def test_code_for_other_processors_needs_no_maths_library(processor, lanes):
 
     assert processor.vector_bytes == 4 * lanes
     code = kernel.object_code(kernel.trace(function, 1, jit.Target("float32", lanes, processor)), processor)
-    assert code.startswith(b"\x7fELF")
+    assert b"kernel" in code
     assert not any(name in code for name in (b"sinf", b"fmaf", b"roundeven", b"floorf"))
 
 

@@ -75,6 +75,7 @@ def compile_kernel(
     With `packs`, LLVM looks for scalar operations of a single world to do side by side, which rounds the same.
     With `hurries`, the code is slower, but the time to compile it grows with its length and not with the square.
     """
+    hurries |= bounds.ENABLED
     source = None if key is not None else trace(function, arity, target, hurries)
     identity = f"{target} {bounds.ENABLED} {key or source}"
     with _lock:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import inspect
+import math
 import numbers
 import reprlib
 from collections.abc import Callable, Container, Iterable, Mapping
@@ -34,6 +35,9 @@ class Range(NamedTuple):
 FINITE = Range("finite", np.isfinite)
 POSITIVE = Range("positive and finite", lambda x: np.isfinite(x) & (x > 0))
 NOT_NEGATIVE = Range("finite and not negative", lambda x: np.isfinite(x) & (x >= 0))
+COORDINATE = Range("finite and within 1e30 of 0", lambda x: abs(x) <= limits.LARGEST_NUMBER)
+SIZE = Range("positive and finite, at most 1e30", lambda x: (x > 0) & (x <= limits.LARGEST_NUMBER))
+SIZE_OR_ZERO = Range("finite and not negative, at most 1e30", lambda x: (x >= 0) & (x <= limits.LARGEST_NUMBER))
 POSITIVE_OR_INFINITE = Range("positive (or infinite, to lock the rotation)", lambda x: x > 0)
 NOT_NEGATIVE_OR_INFINITE = Range("not negative", lambda x: x >= 0)
 ZERO = Range("0, as the body was added without mass", lambda x: x == 0)
@@ -43,9 +47,11 @@ def _unit_length(what: str, vectors: Array) -> Array:
     largest = np.abs(vectors).max(axis=-1, keepdims=True)
     if not largest.all():
         raise TorsorError(f"{what} is zero, which gives no direction. Give it any other length.")
-    lengths = largest * np.linalg.norm(vectors / largest, axis=-1, keepdims=True)
+    scaled = vectors / largest
+    with np.errstate(over="ignore"):
+        lengths = largest * (scaled_lengths := np.linalg.norm(scaled, axis=-1, keepdims=True))
     is_unit = np.abs(lengths - 1) <= 4 * np.finfo(vectors.dtype).eps  # so that what was read writes back unchanged
-    return np.where(is_unit, vectors, vectors / lengths)
+    return np.where(is_unit, vectors, scaled / scaled_lengths)
 
 
 def _inertia_tensor(what: str, tensors: Array) -> Array:
@@ -53,8 +59,10 @@ def _inertia_tensor(what: str, tensors: Array) -> Array:
     is_locked = np.eye(3, dtype=bool) & (tensors == np.inf)
     if (moments > 0).all() and np.isfinite(tensors[~is_locked]).all():
         scale = 1 / np.sqrt(moments.astype(float))
-        scaled = np.where(np.eye(3), 1, np.where(is_locked, 0, tensors) * scale[..., None] * scale[..., None, :])
-        if np.allclose(scaled, scaled.swapaxes(-1, -2), atol=1e-5) and (np.linalg.eigvalsh(scaled) > 0).all():
+        with np.errstate(over="ignore"):
+            scaled = np.where(np.eye(3), 1, np.where(is_locked, 0, tensors) * scale[..., None] * scale[..., None, :])
+        is_symmetric = (abs(scaled) <= 1).all() and np.allclose(scaled, scaled.swapaxes(-1, -2), atol=1e-5)
+        if is_symmetric and (np.linalg.eigvalsh(scaled) > 0).all():
             return tensors
     raise TorsorError(
         f"{what} must be three positive moments or a symmetric, positive definite matrix. "
@@ -113,8 +121,8 @@ def array(what: str, value: Any, allowed: Range = FINITE, dtype: str = "float64"
 
 def _apparent_size(value: Any, depth: int = 0) -> int:
     """A broadcast view, a range or a list that repeats one row takes no memory until it is copied."""
-    if isinstance(value, np.ndarray):
-        return value.size
+    if hasattr(value, "__array__") and isinstance(shape := getattr(value, "shape", None), tuple):
+        return math.prod(shape)
     if isinstance(value, list | tuple | range) and value and depth < 64:
         return len(value) * _apparent_size(value[0], depth + 1)
     return 1
@@ -137,7 +145,7 @@ def number(what: str, value: Any, allowed: Range = FINITE) -> float:
     return float(shaped(what, value, (), allowed))
 
 
-def vector(what: str, value: Any, length: int, allowed: Range = FINITE) -> tuple[float, ...]:
+def vector(what: str, value: Any, length: int, allowed: Range = COORDINATE) -> tuple[float, ...]:
     """None is the zero vector."""
     return (0.0,) * length if value is None else tuple(shaped(what, value, (length,), allowed).tolist())
 
@@ -214,7 +222,16 @@ def by_name(what: str, values: Any) -> dict[str, Any]:
 
 def names(what: str, value: Any) -> list[str]:
     """One name or several, without repeats."""
-    listed = list(value) if np.iterable(value) and not isinstance(value, str) else [value]
-    if not all(isinstance(name, str) for name in listed):
-        raise TorsorError(f"{what} takes a list of names, such as ['box.position'], not {reprlib.repr(value)}.")
-    return list(dict.fromkeys(listed))
+    listed = {}
+    for name in value if np.iterable(value) and not isinstance(value, str) else [value]:
+        if not isinstance(name, str):
+            raise TorsorError(f"{what} takes a list of names, such as ['box.position'], not {reprlib.repr(value)}.")
+        listed[name] = name
+    return list(listed)
+
+
+def mask(what: str, value: Any, length: int) -> Array:
+    with contextlib.suppress(ValueError):
+        if _apparent_size(value) == length and (flags := np.atleast_1d(value)).dtype == bool and flags.ndim == 1:
+            return flags
+    raise TorsorError(f"{what} takes a mask of {length} booleans, one for each world, not {reprlib.repr(value)}.")

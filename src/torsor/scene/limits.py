@@ -40,6 +40,7 @@ THREADS = Limit(1_024, "threads", "Leave `threads` out to use every core")
 STEPS = Limit(10**9, "steps in one call", "Take them in several calls")  # float32 kernels count them in 32 bits
 WORLD_STEPS = Limit(10**12, "worlds x steps in one call", "Use fewer worlds, or take the steps in several calls")
 
+LARGEST_NUMBER = 1e30  # of a size or a coordinate: products of a few such numbers stay finite
 COPIED = 1 / 4  # the share of memory for an array that is filled, and then copied on its way to the user
 
 

@@ -76,7 +76,7 @@ class Box(Shape):
     """`half_size` is one number, or one for each axis (m)."""
 
     def __init__(self, half_size: Any, **options: Unpack[Options]) -> None:
-        values = checks.array("A box's half_size", half_size, POSITIVE)
+        values = checks.array("A box's half_size", half_size, checks.SIZE)
         if values.shape not in ((), (2,), (3,)):
             raise TorsorError(f"A box's half_size is one number or one for each axis, not shape {values.shape}.")
         self.half_size: float | tuple[float, ...] = tuple(values.tolist()) if values.ndim else float(values)
@@ -87,7 +87,7 @@ class Sphere(Shape):
     """A ball, or in 2D a disc."""
 
     def __init__(self, radius: float, **options: Unpack[Options]) -> None:
-        self.radius = checks.number("A sphere's radius", radius, POSITIVE)
+        self.radius = checks.number("A sphere's radius", radius, checks.SIZE)
         super().__init__(**options)
 
 
@@ -98,8 +98,8 @@ class Capsule(Shape):
     """All points within `radius` of a segment, which lies along z, or along y in 2D."""
 
     def __init__(self, radius: float, half_length: float, **options: Unpack[Options]) -> None:
-        self.radius = checks.number("A capsule's radius", radius, POSITIVE)
-        self.half_length = checks.number("A capsule's half_length", half_length, NOT_NEGATIVE)
+        self.radius = checks.number("A capsule's radius", radius, checks.SIZE)
+        self.half_length = checks.number("A capsule's half_length", half_length, checks.SIZE_OR_ZERO)
         super().__init__(**options)
 
 
@@ -107,8 +107,8 @@ class Cylinder(Shape):
     """A round cylinder along z."""
 
     def __init__(self, radius: float, half_length: float, **options: Unpack[Options]) -> None:
-        self.radius = checks.number("A cylinder's radius", radius, POSITIVE)
-        self.half_length = checks.number("A cylinder's half_length", half_length, POSITIVE)
+        self.radius = checks.number("A cylinder's radius", radius, checks.SIZE)
+        self.half_length = checks.number("A cylinder's half_length", half_length, checks.SIZE)
         super().__init__(**options)
 
 
@@ -122,7 +122,7 @@ class Convex(Shape):
     """
 
     def __init__(self, vertices: Any, faces: Any = None, **options: Unpack[Options]) -> None:
-        self.vertices = checks.array("The vertices of a convex shape", vertices)
+        self.vertices = checks.array("The vertices of a convex shape", vertices, checks.COORDINATE)
         if self.vertices.shape[1:] not in ((2,), (3,)):
             raise TorsorError(
                 "The vertices of a convex shape need a row (x, y, z) or (x, y) for each point, "

@@ -15,6 +15,8 @@ from torsor.scene.checks import Array
 from torsor.sim import policy_file
 from torsor.sim.functions import Locate, TracedFunction, World, trace
 
+_LONGEST_PERIOD = 2**24  # steps, which a kernel may count down in a float32
+
 
 class Controller:
     """A function that sets inputs before each step.
@@ -71,6 +73,10 @@ class Controller:
 
     def _period_in_steps(self, dt: float) -> int:
         ratio = 1.0 if self.period is None else checks.number("A controller's period", self.period) / dt
+        if ratio > _LONGEST_PERIOD:
+            raise TorsorError(
+                f"The controller's period, {self.period} s, is over {_LONGEST_PERIOD:,} steps. Shorten it."
+            )
         if round(ratio) < 1 or abs(ratio - round(ratio)) > 1e-6 * ratio:
             raise TorsorError(
                 f"The controller's period, {self.period} s, is not a multiple of the step, {dt} s. Change either."

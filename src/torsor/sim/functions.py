@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import inspect
 import itertools
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -98,10 +97,7 @@ def trace(
         function.require_fit(lambda name: locate(name).cells.shape, function.formula.inputs)
         function.require_fit(shape_of_output, function.formula.outputs)
         return function
-    try:
-        inspect.signature(function).bind(None)
-    except TypeError:
-        raise TorsorError(f"{what} must be a function of one argument, the world, not {function!r}.") from None
+    checks.function(what, function, "one argument, the world")
 
     def outputs() -> dict[str, Any]:
         result = function(World(locate))

@@ -70,23 +70,16 @@ class Simulation:
         threads: All cores by default. Results do not depend on it.
     """
 
-    _lock: threading.RLock
     _remembered: Remembered | None
     _is_prepared: bool  # the fields that follow from the parameters are up to date
     _is_observed: bool  # and so are those that follow from the state
-
-    def __new__(cls, *args: Any, **options: Any) -> Self:
-        sim = super().__new__(cls)
-        sim._lock = threading.RLock()
-        _alive.add(sim)
-        return sim
 
     def __init__(
         self, scene: BaseScene, worlds: int | None = None, dtype: Any = "float64", threads: int | None = None
     ) -> None:
         if not isinstance(scene, BaseScene):
             raise TorsorError(f"A simulation needs a scene, not {scene!r}. Build one, or get one from ts.load(name).")
-        self._adopt(Snapshot.at_start(scene._copy(), Batch(worlds, dtype), _threads(threads)))
+        self._begin(Snapshot.at_start(scene._copy(), Batch(worlds, dtype), _threads(threads)))
 
     def __repr__(self) -> str:
         return f"<Simulation of {self._scene!r}, worlds={self.worlds}, dtype={self.dtype!r}>"
@@ -128,7 +121,8 @@ class Simulation:
     def __setitem__(self, name: str, value: Any) -> None:
         """Write a value for each world, or one for all."""
         if isinstance(name, str) and name == "time":
-            seconds = Batch(self.worlds, "float64").accept("'time'", value, (), checks.FINITE)
+            allowed = checks.Range("within 2^53 steps of 0", lambda x: abs(x) <= 2**53 * self.dt)
+            seconds = Batch(self.worlds, "float64").accept("'time'", value, (), allowed)
             self._clock_offset[:] = seconds / self.dt - self._steps
             return
         quantity = self._quantities[name]
@@ -177,12 +171,7 @@ class Simulation:
     @_in_turn
     def reset(self, worlds: Any = None) -> None:
         """Go back to the scene's initial state, in all worlds or those of a mask. Parameters stay as written."""
-        mask = np.ones(self._batch.worlds, bool) if worlds is None else np.atleast_1d(worlds)
-        if mask.dtype != bool or mask.shape != (self._batch.worlds,):
-            raise TorsorError(
-                f"reset takes a mask of {self._batch.worlds} booleans, one for each world, "
-                f"not {mask.dtype} values of shape {mask.shape}."
-            )
+        mask = np.ones(self._batch.worlds, bool) if worlds is None else checks.mask("reset", worlds, self._batch.worlds)
         lanes = self._batch.to_lanes(mask[:, None])
         np.copyto(self._buffers["state"], self._engine.layout.values["state"][:, None], where=lanes)
         np.copyto(self._buffers["solution"], 0, where=lanes)
@@ -238,13 +227,13 @@ class Simulation:
     def restore(cls, path: PathLike, threads: int | None = None) -> Self:
         """The simulation that `save` wrote. Its controller's memory waits for that controller to run again."""
         sim = cls.__new__(cls)
-        sim._adopt(snapshot_file.read(path, _threads(threads)))
+        sim._begin(snapshot_file.read(path, _threads(threads)))
         return sim
 
     def __copy__(self) -> Self:
         """Every kind of copy is independent of its original."""
         other = type(self).__new__(type(self))
-        other._adopt(self._snapshot())
+        other._begin(self._snapshot())
         return other
 
     def __deepcopy__(self, memo: Any) -> Self:
@@ -255,7 +244,7 @@ class Simulation:
         return snapshot_file.to_bytes(self._as_it_stands()), self._engine.threads
 
     def __setstate__(self, state: tuple[bytes, int]) -> None:
-        self._adopt(snapshot_file.from_bytes(*state))
+        self._begin(snapshot_file.from_bytes(*state))
 
     @_in_turn
     def _snapshot(self) -> Snapshot:
@@ -268,6 +257,11 @@ class Simulation:
     def _as_it_stands(self) -> Snapshot:
         moment = self._steps, self._clock_offset, self._remembered
         return Snapshot(self._scene, self._engine, self._buffers, self._owners, *moment)
+
+    def _begin(self, snapshot: Snapshot) -> None:
+        self._lock = threading.RLock()
+        _alive.add(self)
+        self._adopt(snapshot)
 
     def _adopt(self, snapshot: Snapshot) -> None:
         """Take over its arrays."""

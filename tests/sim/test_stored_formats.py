@@ -1,0 +1,153 @@
+"""Snapshots, policies and recordings: old ones open, bad ones are refused, and a kill loses nothing."""
+
+import random
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+import stored_files
+from mutations import mutate_bytes
+from stored_files import packed, unpacked
+from wild_scenes import readable, wild_scene
+
+import torsor as ts
+
+FIXTURES = Path(__file__).parent.parent / "fixtures"
+READERS = {"snapshot": ts.Simulation.restore, "policy": ts.load_policy, "recording": ts.load_recording}
+each_format = pytest.mark.parametrize("noun", READERS)
+
+
+def fixture(noun):
+    return FIXTURES / f"{noun}_v1.npz"
+
+
+def gif(log, folder, **options):
+    log.to_gif(folder / "log.gif", size=64, **options)
+    return (folder / "log.gif").read_bytes()
+
+
+def test_a_version_1_snapshot_still_opens():
+    """It is `stored_files.busy_simulation`. Later releases may step a little differently, so that has a tolerance."""
+    sim, fresh = ts.Simulation.restore(fixture("snapshot")), stored_files.busy_simulation()
+    assert sim["time"].tolist() == [0.05, 0.05]
+    assert sim["box.mass"].tolist() == [2, 3]
+    assert sim.contacts("box", world=1).force[:, 2].sum() == pytest.approx(3 * 9.81, rel=0.01)
+    logs = [each.run(150, controller=stored_files.swinger(), record=["q", "total"]) for each in (sim, fresh)]
+    np.testing.assert_allclose(logs[0]["total"][0], 0.13)
+    np.testing.assert_allclose(logs[0]["q"], logs[1]["q"], atol=1e-4)
+
+
+def test_a_version_1_recording_still_opens(tmp_path):
+    """It is `stored_files.played`."""
+    log, fresh = ts.load_recording(fixture("recording")), stored_files.played()
+    assert log.names == fresh.names
+    for name in log:
+        np.testing.assert_allclose(log[name], fresh[name], atol=1e-4)
+    assert np.isnan(log["ball.position"][0]).all()
+    assert np.isnan(log["early.position"][-1]).all()
+    assert list(log._marks[0].drawings) == ["trail"]
+    assert gif(log, tmp_path).startswith(b"GIF")
+
+
+def wild_recordings():
+    yield stored_files.played()
+    yield ts.Simulation(ts.load("trotter"), worlds=3, dtype="float32").run(25, inputs={"control": 1})
+    for seed in range(8):
+        try:
+            sim = ts.Simulation(wild_scene(seed))
+            yield sim.run(3, record=[*sim._poses_and_controls(), *readable(sim)])
+        except ts.TorsorError:
+            continue
+
+
+def test_a_saved_recording_gives_the_same_values_table_and_pictures(tmp_path):
+    logs = list(wild_recordings())
+    assert len(logs) > 6
+    for log in logs:
+        log.save(tmp_path / "log.npz")
+        other = ts.load_recording(tmp_path / "log.npz")
+        assert other.names == log.names
+        assert all(other[name].tobytes() == log[name].tobytes() for name in log)
+        assert gif(other, tmp_path) == gif(log, tmp_path)
+        for each, name in ((log, "a.csv"), (other, "b.csv")):
+            each.to_csv(tmp_path / name)
+        assert (tmp_path / "a.csv").read_bytes() == (tmp_path / "b.csv").read_bytes()
+
+
+def test_an_empty_recording_is_saved(tmp_path):
+    ts.Simulation(ts.load("trotter")).run(0).save(tmp_path / "log.npz")
+    assert ts.load_recording(tmp_path / "log.npz")["box0.position"].shape == (0, 2)
+
+
+@each_format
+def test_a_bad_file_gets_a_clear_message(noun, tmp_path):
+    whole, path = fixture(noun).read_bytes(), tmp_path / "file.npz"
+    header, arrays = unpacked(whole)
+    flipped = bytearray(whole)
+    flipped[100] ^= 1
+    other = "policy" if noun == "snapshot" else "snapshot"
+    for data, message in [
+        (b"", "damaged"),
+        (whole[: len(whole) // 2], "damaged"),
+        (bytes(flipped), "damaged"),
+        (packed(header, {}), "damaged"),
+        (packed(header, arrays | {"extra": np.array([print], object)}), "damaged"),
+        (packed(header | {"version": 99}, arrays), "version 99.*Upgrade Torsor"),
+        (fixture(other).read_bytes(), f"holds a {other}, not a {noun}. Open it with"),
+    ]:
+        path.write_bytes(data)
+        with pytest.raises(ts.TorsorError, match=message):
+            READERS[noun](path)
+    for missing in (tmp_path / "nothing", tmp_path):
+        with pytest.raises(ts.TorsorError, match="Cannot read"):
+            READERS[noun](missing)
+
+
+@each_format
+def test_damaged_bytes_are_refused_or_harmless(noun, tmp_path):
+    """The archive has bytes that mean nothing, such as dates. Any others are under a checksum."""
+    whole, path, rng = fixture(noun).read_bytes(), tmp_path / "file.npz", random.Random(0)
+    READERS[noun](fixture(noun)).save(sound := tmp_path / "sound.npz")
+    for _ in range(150):
+        path.write_bytes(mutate_bytes(whole, rng))
+        try:
+            READERS[noun](path).save(path)
+        except ts.TorsorError:
+            continue
+        assert path.read_bytes() == sound.read_bytes()
+
+
+@each_format
+def test_an_archive_that_would_fill_the_memory_is_refused(noun, tmp_path):
+    path = tmp_path / "file.npz"
+    path.write_bytes(fixture(noun).read_bytes())
+    with zipfile.ZipFile(path, "a") as archive:
+        archive.writestr("huge.npy", b"0")
+        archive.getinfo("huge.npy").file_size = 2**50
+    with pytest.raises(ts.TorsorError, match="past the limit"):
+        READERS[noun](path)
+
+
+KILLED_IN_MID_WRITE = """
+import os, sys, numpy as np, torsor as ts
+readers = {"snapshot": ts.Simulation.restore, "policy": ts.load_policy, "recording": ts.load_recording}
+thing = readers[sys.argv[1]](sys.argv[2])
+write, written = np.lib.format.write_array, []
+def write_and_die(*args, **options):
+    written.append(write(*args, **options))
+    if len(written) == 2:
+        os._exit(9)
+np.lib.format.write_array = write_and_die
+thing.save(sys.argv[2])
+"""
+
+
+@each_format
+def test_a_kill_in_mid_write_leaves_the_old_file(noun, tmp_path):
+    path = tmp_path / "file.npz"
+    path.write_bytes(fixture(noun).read_bytes())
+    assert subprocess.run([sys.executable, "-c", KILLED_IN_MID_WRITE, noun, path]).returncode == 9
+    assert path.read_bytes() == fixture(noun).read_bytes()
