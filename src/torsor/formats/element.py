@@ -13,8 +13,8 @@ from typing import TypeVar
 import numpy as np
 
 from torsor.errors import TorsorError, unknown
-from torsor.formats.limits import LARGEST_NUMBER
 from torsor.scene.checks import Array
+from torsor.scene.limits import LARGEST_NUMBER
 
 T = TypeVar("T")
 

@@ -24,8 +24,6 @@ TABLE_SIZE = Limit(128, "MB in a data file", "Keep fewer rows or columns")
 CELLS = Limit(10_000_000, "cells", "Keep fewer rows or columns")
 HEADER_LENGTH = Limit(1_000_000, "characters in a header", "Keep fewer columns")
 
-LARGEST_NUMBER = 1e30  # products of a few such numbers stay finite
-
 
 def megabytes(size: int) -> int:
     return math.ceil(size / 2**20)

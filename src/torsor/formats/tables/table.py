@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from torsor.errors import TorsorError
-from torsor.formats import limits
 from torsor.formats.tables import cells
 from torsor.scene.checks import Array
+from torsor.scene.limits import LARGEST_NUMBER
 
 
 @dataclass(frozen=True)
@@ -45,11 +45,11 @@ class Table:
         """As (row, column), with NaN for missing values. They are read together, to agree on the decimal mark."""
         texts = [self.text(column) for column in columns]
         values = np.column_stack([cells.to_numbers(text) for text in texts])
-        for row, k in np.argwhere(np.abs(values) > limits.LARGEST_NUMBER)[:1]:
+        for row, k in np.argwhere(np.abs(values) > LARGEST_NUMBER)[:1]:
             raise self.error(
                 row,
                 f"{texts[k][row][:40]!r} in column {self.names[columns[k]]!r} is not a finite number of at most "
-                f"{limits.LARGEST_NUMBER:g}. Write a plain number, without a unit or a mark between thousands, or "
+                f"{LARGEST_NUMBER:g}. Write a plain number, without a unit or a mark between thousands, or "
                 "leave the cell empty.",
             )
         self._require_one_decimal_mark(texts)
