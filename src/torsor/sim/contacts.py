@@ -32,6 +32,7 @@ class Contacts:
         return len(self.depth)
 
 
+@np.errstate(over="ignore", invalid="ignore")  # a force too large for the precision reads as infinite
 def read_contacts(engine: Engine, report: Array, owners: Sequence[str], body: str | None, dimensions: int) -> Contacts:
     """`report` is one world's, as [substep][cell]. Forces are means over its substeps."""
     rows = report.reshape(-1, Reported.widths[Role.REPORT]).astype(float)
