@@ -1,5 +1,6 @@
 """Snapshots, policies and recordings: old ones open, bad ones are refused, and a kill loses nothing."""
 
+import itertools
 import random
 import subprocess
 import sys
@@ -14,6 +15,7 @@ from stored_files import packed, unpacked
 from wild_scenes import readable, wild_scene
 
 import torsor as ts
+from torsor.jit.operations import OPERATIONS
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"
 READERS = {"snapshot": ts.Simulation.restore, "policy": ts.load_policy, "recording": ts.load_recording}
@@ -118,6 +120,34 @@ def test_damaged_bytes_are_refused_or_harmless(noun, tmp_path):
         except ts.TorsorError:
             continue
         assert path.read_bytes() == sound.read_bytes()
+
+
+def test_a_stored_function_is_refused_unless_each_operation_has_its_operands(tmp_path):
+    path, sim = tmp_path / "policy.npz", ts.Simulation(ts.load("trotter"))
+    header, _ = unpacked(fixture("policy").read_bytes())
+    header |= {"weights": [], "memory": [], "shapes": {"time": [], "gravity": [2], "box0.torque": []}}
+    steps = [["input", [], ["time", 0]], ["input", [], ["gravity", 1]], ["less", [0, 1], None], ["less", [1, 0], None]]
+    arities = {op: operation.arity for op, operation in OPERATIONS.items()} | {"where": 3}
+
+    def load(*more):
+        total = [["add", [len(steps) + len(more) - 1 + i, len(steps) + i], None] for i in range(len(more))]
+        every = [*steps, *more, *total]
+        every.append(["less", [len(every) - 1, 0], None])  # finite, whatever the total
+        path.write_bytes(packed(header | {"steps": every, "outputs": {"box0.torque": [len(every) - 1]}}, {}))
+        return ts.load_policy(path)
+
+    accepted = []
+    for op, count in itertools.product(arities, range(5)):
+        for operands in itertools.product((0, 2), repeat=count):  # numbers and conditions
+            step = [op, [operand + i % 2 for i, operand in enumerate(operands)], None]
+            try:
+                load(step)
+            except ts.TorsorError:
+                continue
+            assert count == arities[op]
+            accepted.append(step)
+    assert {op for op, _, _ in accepted} == arities.keys() - {"shift_left", "shift_right"}
+    sim.run(1, controller=load(*accepted))  # all that were accepted compile
 
 
 @each_format

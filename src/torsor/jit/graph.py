@@ -294,6 +294,8 @@ def _common_kind(kinds: list[Kind], keep_boolean: bool) -> Kind:
 def apply(op: str, *operands: Any) -> Any:
     """Apply one of `OPERATIONS`: at once to plain numbers, as a node to traced ones."""
     operation = OPERATIONS[op]
+    if len(operands) != operation.arity:
+        raise TorsorError(f"The operation {op!r} has {len(operands)} operands, and must have {operation.arity}.")
     kinds = [kind_of(x) for x in operands]
     if not any(isinstance(x, Value) for x in operands):
         with np.errstate(all="ignore"):
@@ -304,6 +306,8 @@ def apply(op: str, *operands: Any) -> Any:
         kind = _common_kind(kinds, keep_boolean=operation.family is Family.BITS)
     if operation.family is Family.BITS and kind is Kind.REAL:
         raise TorsorError("&, | and ~ join comparisons, not numbers. Bracket each comparison: (x > 0) & (y > 0).")
+    if kind in _BOOLEAN and op in ("shift_left", "shift_right"):
+        raise TorsorError("<< and >> do not apply to comparisons. Join those with &, | and ~.")
     args = tuple(convert(x, kind) for x in operands)
     if operation.family is Family.COMPARISON:
         kind = Kind.FLAG if kind is Kind.INDEX else Kind.MASK
