@@ -21,6 +21,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
+from unittest import mock
 
 import numpy as np
 
@@ -87,7 +88,9 @@ def load_mesh(path):
 
 
 def fit(path):
-    ts.fit(thrown_ball(), path, "gravity.z", seconds=0.01, threads=1)
+    # A sound file whose trial lasts 1,000 s takes a minute to simulate, which is no fault of the reader.
+    with mock.patch("torsor.learn.fitting.setup.MAX_STEPS", 20_000):
+        ts.fit(thrown_ball(), path, "gravity.z", seconds=0.01, threads=1)
 
 
 MJCF_KEYWORDS = {

@@ -273,21 +273,21 @@ class Simulation:
 
     # Motion
 
-    @_in_turn
     def step(self, n: int = 1) -> None:
         """Advance by `n` steps, with the controls as they stand."""
         if type(n) is not int or n != 1:
             n = self._batch.require_steps("The number of steps", n)
-        work = n * self._batch.blocks
-        if work == 1 or 0 < work * self._engine.pace.seconds_each < _DIRECT_SECONDS:
-            call = self._ready_call()
-            if self._engine.laws:
-                call.set_clock(self._clock())
-            if call.step(n, not self._is_prepared):
-                self._steps += n
-                self._is_prepared, self._is_observed, self._owners = True, False, self._engine.model.owners
-                return
-        self._run(Experiment(self._engine, n))  # this also makes room, or names the world that diverged
+        with self._lock:  # as `_in_turn` would, without the time of its call
+            work = n * self._batch.blocks
+            if work == 1 or 0 < work * self._engine.pace.seconds_each < _DIRECT_SECONDS:
+                call = self._ready_call()
+                if self._engine.laws:
+                    call.set_clock(self._clock())
+                if call.step(n, not self._is_prepared):
+                    self._steps += n
+                    self._is_prepared, self._is_observed, self._owners = True, False, self._engine.model.owners
+                    return
+            self._run(Experiment(self._engine, n))  # this also makes room, or names the world that diverged
 
     @_in_turn
     def run(
