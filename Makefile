@@ -13,8 +13,9 @@ endif
 demo: $(VENV)/has-core
 	$(BIN)/torsor train biped --out runs/demo
 
+# Each process may hold a gigabyte or two of libraries and kernels.
 test: $(VENV)/has-test
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 lint: $(VENV)/has-lint
 	$(BIN)/ruff check .
