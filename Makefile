@@ -15,7 +15,7 @@ demo: $(VENV)/has-core
 
 # Each process may hold a gigabyte or two of libraries and kernels.
 test: $(VENV)/has-test
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+	$(BIN)/python -m pytest --numprocesses logical --maxprocesses 4 --dist worksteal
 
 lint: $(VENV)/has-lint
 	$(BIN)/ruff check .
