@@ -1,6 +1,7 @@
 """The manual's Python examples and commands run, and its links lead somewhere."""
 
 import functools
+import importlib.util
 import re
 import shlex
 import shutil
@@ -23,10 +24,15 @@ each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_examples_run(page, tmp_path, monkeypatch):
     """A page's blocks share their variables, as they would for a reader who types them in turn."""
     monkeypatch.chdir(tmp_path)
-    text, variables = page.read_text(encoding="utf-8"), {}
+    text, variables, is_whole = page.read_text(encoding="utf-8"), {}, True
     for block in re.finditer(r"^```python\n(.*?)^```", text, re.MULTILINE | re.DOTALL):
+        if "import torch" in block[1] and importlib.util.find_spec("torch") is None:
+            is_whole = False
+            continue
         padding = "\n" * text.count("\n", 0, block.start(1))  # so that a traceback has the page's line numbers
         exec(compile(padding + block[1], str(page), "exec"), variables)
+    if not is_whole:
+        pytest.skip("The other examples ran, but PyTorch is not installed; the extra `test` has it up to Python 3.14")
 
 
 def commands_of(page):
