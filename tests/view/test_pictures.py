@@ -94,3 +94,31 @@ def test_a_notebook_shows_the_plot_and_the_animation_if_there_are_poses():
     whole, part = (ts.Simulation(scene).run(30, record=record)._repr_html_() for record in (None, "energy"))
     assert ("image/gif" in whole, "image/png" in whole, "<b>" in whole) == (True, True, False)
     assert ("image/gif" in part, "image/png" in part) == (False, True)
+
+
+@pytest.mark.parametrize("reach", [10, 1e11])
+def test_a_line_that_leaves_the_picture_is_drawn_as_far_as_its_edges(reach):
+    scene = ts.Scene2D(gravity=(0, 0))
+    scene.add_body("ball", ts.Circle(0.1, color=(0, 0, 1)))
+    player = ts.Player(scene)
+    player.draw_line("horizon", [(-reach, 0.01), (reach, 0.01)], color=(0, 1, 0))
+    player.draw_points("star", [(reach, reach)], color=(1, 0, 0))
+    pixels = picture(player.run(1), size=400)
+    rows = np.flatnonzero(pixels[:, 0, 1] > pixels[:, 0, 0] + 80)
+    assert len(rows) in (1, 2)
+    assert count(pixels[rows[0]], 1) == 400
+    assert count(pixels, 0) == 0
+
+
+def test_what_no_picture_can_show_is_refused(tmp_path):
+    scene = ts.Scene(dt=1000, gravity=(0, 0, 0))
+    scene.add_body("moon", ts.Sphere(1e6), mass=1)
+    log = ts.Simulation(scene).run(2)
+    with pytest.raises(ts.TorsorError, match=r"step of 1000 s.*to_frames"):
+        log.to_gif(tmp_path / "a.gif", size=32)
+    log.to_frames(tmp_path, size=32)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["0000.png", "0001.png"]
+    scene = ts.Scene()
+    scene.add_body("speck", ts.Box((1, 1, 1e-13)), mass=1)
+    with pytest.raises(ts.TorsorError, match=r"To be drawn, 'speck\.half_size' must be from"):
+        picture(ts.Simulation(scene).run(1))

@@ -201,14 +201,14 @@ def amounts(of: str, **values: Any) -> dict[str, Any]:
 def new_name(kind: str, name: Any, *taken: Container[str]) -> str:
     if not isinstance(name, str) or not name:
         raise TorsorError(f"The name of a {kind} must be a string, not {name!r}.")
-    if "\0" in name or not _is_text(name):
+    if "\0" in name or not is_text(name):
         raise TorsorError(f"The name {name!r} of a {kind} has a character that no file can hold. Leave that out.")
     if any(name in names for names in taken):
         raise TorsorError(f"The name {name!r} is taken. Give this {kind} another.")
     return name
 
 
-def _is_text(name: str) -> bool:
+def is_text(name: str) -> bool:
     return name.isascii() or not any("\ud800" <= letter <= "\udfff" for letter in name)
 
 

@@ -127,7 +127,7 @@ def _channels(header: Header, arrays: dict[str, Array]) -> dict[str, Channel]:
     if len(axes) not in (1, 2) or 0 in axes[1:] or next(iter(channels)) != "time":
         raise ValueError("the time is not that of steps and worlds")
     for values, unit, labels in (vars(channel).values() for channel in channels.values()):
-        is_text = all(isinstance(text, str) for text in (unit, *(labels or ())))
+        is_text = all(isinstance(text, str) and checks.is_text(text) for text in (unit, *(labels or ())))
         is_labelled = labels is None or len(labels) == math.prod(values.shape[len(axes) :])
         if values.shape[: len(axes)] != axes or values.dtype.kind != "f" or not (is_text and is_labelled):
             raise ValueError("a channel does not fit the others")

@@ -22,6 +22,7 @@ _SIZES = checks.Range("a whole number of pixels from 16 to 4096", lambda x: (x >
 _RATES = checks.Range("finite and at least 0.01", lambda x: np.isfinite(x) & (x >= 0.01))
 _GIF_RATES = checks.Range("at most 50, the most that viewers play", lambda x: x <= 50)
 _PALETTE_SAMPLES = 4  # frames
+_LONGEST_FRAME = 655  # s, in a GIF
 
 
 def goal_point(goal: Any, dimensions: int) -> checks.Array:
@@ -45,6 +46,10 @@ class Animation:
 
     def write_gif(self, file: BinaryIO) -> None:
         seconds_each = max(1 / checks.number("A GIF's `fps`", self.fps, _GIF_RATES), self.dt)
+        if seconds_each > _LONGEST_FRAME:
+            raise TorsorError(
+                f"A GIF cannot show a frame for a step of {self.dt:g} s, only {_LONGEST_FRAME} s. Use `to_frames`."
+            )
         colours = self.shared_colours()
         frames = (self.picture.draw(k).quantize(palette=colours, dither=Image.Dither.NONE) for k in range(self.count))
         duration = 10 * round(100 * seconds_each)  # a GIF counts hundredths of a second

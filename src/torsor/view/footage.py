@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from torsor.errors import TorsorError
+from torsor.scene import checks
 from torsor.scene.checks import Array
 from torsor.scene.parts import Spring
 from torsor.sim.marks import Marks
@@ -17,36 +18,54 @@ if TYPE_CHECKING:
     from torsor.sim.recording import Recording
 
 
+_LONGEST, _SHORTEST = 1e12, 1e-12  # m: pictures are shaded in float32
+_LENGTHS = checks.Range(f"within {_LONGEST:g} of 0", lambda x: abs(x) <= _LONGEST)
+_SIZES = checks.Range(f"from {_SHORTEST:g} to {_LONGEST:g}", lambda x: (x >= _SHORTEST) & (x <= _LONGEST))
+_UNIT = checks.Range("of unit quaternions", lambda x: abs(x) < 1.01)
+
+
+def _drawable(name: str, values: Array, allowed: checks.Range = _LENGTHS) -> Array:
+    """NaN passes, as it stands for a body that is not there."""
+    checks.array(f"To be drawn, {name}", values[~np.isnan(values)], allowed)
+    return values.astype(float)
+
+
 class Footage:
     """Its arrays have a first axis for the frame. A body that is not there in a frame has a pose of NaN."""
 
     def __init__(self, log: Recording, rows: Array, world: int) -> None:
         self.log, self.rows, self.world, self.scene = log, rows, world, log._scene
-        self.times = self.recorded("time")[:, 0]
+        self.times = self.recorded("time", checks.FINITE)[:, 0]
         bodies = self.scene.bodies
         self.positions, quaternions = np.zeros((len(rows), len(bodies), 3)), np.zeros((len(rows), len(bodies), 4))
         for number, body in enumerate(bodies):
             if self.scene._dimensions == 2:
                 quaternions[:, number] = about_z(self.recorded(f"{body}.angle")[:, 0])
             else:
-                quaternions[:, number] = self.recorded(f"{body}.orientation")
-            self.positions[:, number] = in_space(self.recorded(f"{body}.position"))
+                quaternions[:, number] = self.recorded(f"{body}.orientation", _UNIT, 4)
+            self.positions[:, number] = in_space(self.recorded(f"{body}.position", width=self.scene._dimensions))
         self.turns = rotations(quaternions)
         self.springs = [(spring, self.ends(spring), self.control(spring)) for spring in self.scene._springs.values()]
         self.marked = np.array(list(log._marks))
         self.marks = [self.marks_at(frame) for frame in range(len(rows))]
+        for marks in self.marks:
+            _drawable("the contact forces", marks.forces, checks.COORDINATE)
+            for points in (marks.points, *(drawing.points for drawing in marks.drawings.values())):
+                _drawable("the points of contacts and drawings", points)
 
     def parameter(self, name: str) -> Array:
         values = self.log._parameter(name)
         chosen: Array = values[self.world] if self.log["time"].ndim == 2 else values
-        return chosen
+        return _drawable(repr(name), chosen, _SIZES if name.endswith((".radius", ".half_size")) else _LENGTHS)
 
-    def recorded(self, name: str) -> Array:
+    def recorded(self, name: str, allowed: checks.Range = _LENGTHS, width: int = 1) -> Array:
         """With the axes (frame, component)."""
         if name not in self.log:
             raise TorsorError(f"A picture needs {name!r}, which was not recorded. Leave `record` out, or add it.")
-        values: Array = self.log._components(name)[1][self.rows, self.world]
-        return values
+        values = self.log._components(name)[1][self.rows, self.world]
+        if values.shape[1] != width:
+            raise TorsorError(f"A picture needs {width} numbers in {name!r}, not {values.shape[1]}. Record it again.")
+        return _drawable(repr(name), values, allowed)
 
     def in_world(self, body: str | None, points: Array) -> Array:
         """From (point, 3) in a body's frame to (frame, point, 3)."""
@@ -60,10 +79,14 @@ class Footage:
         return np.hstack([self.in_world(*end) for end in zip((spring.a, spring.b), anchors, strict=True)])
 
     def control(self, spring: Spring) -> Array:
-        if "control" in self.log:
-            return self.recorded("control")[:, self.log._components("control")[0].index(spring.name)]
-        name = f"{spring.name}.control"
-        return self.recorded(name)[:, 0] if name in self.log else np.zeros(len(self.rows))
+        """It only tints the spring, which is grey where it is not known."""
+        labels, name = self.log._components("control")[0] if "control" in self.log else (), f"{spring.name}.control"
+        values = np.zeros(len(self.rows))
+        if spring.name in labels:
+            values = self.recorded("control", checks.FINITE, len(labels))[:, labels.index(spring.name)]
+        elif name in self.log:
+            values = self.recorded(name, checks.FINITE)[:, 0]
+        return np.nan_to_num(values)
 
     def marks_at(self, frame: int) -> Marks:
         """Without contact points, each recorded `contact_force` is drawn from the origin of its body."""
@@ -73,12 +96,12 @@ class Footage:
         names = [f"{body}.contact_force" for body in self.scene.bodies]
         known = [number for number, name in enumerate(names) if name in self.log]
         forces = np.array([in_space(self.log._components(names[k])[1][row, self.world]) for k in known]).reshape(-1, 3)
-        touches = np.linalg.norm(forces, axis=1) > 0
+        touches = np.abs(forces).max(axis=1) > 0
         return Marks(self.positions[frame, known][touches], forces[touches])
 
     def typical_force(self) -> float:
         """A round force, which the largest arrow of most frames is near. It is 0 if nothing touches."""
-        largest = [np.linalg.norm(marks.forces, axis=1).max() for marks in self.marks if marks.forces.any()]
+        largest = [size for marks in self.marks if (size := np.linalg.norm(marks.forces, axis=1).max(initial=0))]
         if not largest:
             return 0.0
         force = float(np.percentile(largest, 60))

@@ -15,6 +15,22 @@ Project = Callable[[Array], Array]  # from (..., 3) in the world to (..., 2) in 
 
 _ARROW = 0.14  # the length of a typical force, as a share of the picture
 _LONGEST = 2.5  # in typical forces, so that an impact stays in the picture
+_NEAR = 2.0**15  # pixels, well beyond any picture: Pillow's time grows with what it draws outside too
+
+
+def _is_near(places: Array) -> bool:
+    return bool((np.abs(places) <= _NEAR).all())
+
+
+def _near_part(line: Array) -> list[float]:
+    """From (end, 2) to the four coordinates of what is near, or to none."""
+    (start, end), first, last = line, 0.0, 1.0
+    for origin, run in zip(start, end - start, strict=True):
+        if abs(run) > 1:
+            entry, leave = sorted(((-_NEAR / 2 - origin) / run, (_NEAR / 2 - origin) / run))
+            first, last = max(first, entry), min(last, leave)
+    part = start + np.outer([first, last], end - start)
+    return part.ravel().tolist() if first <= last and _is_near(part) else []
 
 
 class Overlay:
@@ -34,8 +50,8 @@ class Overlay:
             for place in project(drawing.points):
                 if place.ndim == 1:
                     self.dot(pen, place, 2.5, drawing.colour)
-                elif np.isfinite(place).all():
-                    pen.line(place.ravel().tolist(), fill=drawing.colour, width=stroke)
+                elif part := _near_part(place):
+                    pen.line(part, fill=drawing.colour, width=stroke)
         if self.force:
             sizes = np.linalg.norm(marks.forces, axis=1, keepdims=True)
             tips = marks.points + marks.forces * self.metres / np.maximum(self.force, sizes / _LONGEST)
@@ -50,7 +66,7 @@ class Overlay:
     def arrow(self, pen: ImageDraw.ImageDraw, start: Array, tip: Array) -> None:
         self.dot(pen, start, 1.7, palette.CONTACT)
         length = float(np.linalg.norm(tip - start))
-        if length > 3 * self.stroke:
+        if length > 3 * self.stroke and _is_near(np.array([start, tip])):
             head = (tip - start) * min(6 * self.stroke / length, 0.6)
             base, across = tip - head, 0.42 * np.array([head[1], -head[0]])
             pen.line([*start, *base], fill=palette.CONTACT, width=round(1.3 * self.stroke))
@@ -59,6 +75,6 @@ class Overlay:
     def dot(
         self, pen: ImageDraw.ImageDraw, place: Array, radius: float, colour: palette.Colour, is_filled: bool = True
     ) -> None:
-        if np.isfinite(place).all():
+        if _is_near(place):
             box = [*(place - radius * self.stroke), *(place + radius * self.stroke)]
             pen.ellipse(box, fill=colour if is_filled else None, outline=colour, width=self.stroke)

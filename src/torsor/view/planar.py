@@ -77,6 +77,8 @@ class PlanarPicture:
         for point in self.points:
             self.dot(pen, point[frame], 4, fill=BODY, outline=INK)
         for spring, ends, control in self.springs:
+            if np.isnan(ends[frame]).any():  # its body is not there
+                continue
             colour = INK if spring.is_pin else spring_colour(control[frame])
             pen.line(self.pixels(ends[frame]), fill=colour, width=self.stroke * (1 if spring.is_pin else 2))
             for end in ends[frame]:
