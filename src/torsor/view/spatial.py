@@ -76,7 +76,7 @@ def _stage(view: framing.Framing) -> list[Ground]:
 def _triangles(figure: Figure) -> Triangles:
     """In the frame of its body."""
     surface, count = figure.surface, len(figure.surface.triangles)
-    normals = surfaces.unit(surface.normals / figure.scale) @ figure.rotation.T
+    normals = surfaces.unit(surface.normals / np.maximum(figure.scale, 1e-30)) @ figure.rotation.T  # it may be flat
     colours = np.tile([*figure.colour, figure.opacity], (count, 1))
     return Triangles(
         figure.placed(surface.points), normals, surface.triangles, colours, np.full(count, surface.is_solid)
