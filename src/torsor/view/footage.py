@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import TYPE_CHECKING
 
@@ -78,15 +79,20 @@ class Footage:
         anchors = [in_space(self.parameter(f"{spring.name}.{key}"))[None] for key in ("anchor_a", "anchor_b")]
         return np.hstack([self.in_world(*end) for end in zip((spring.a, spring.b), anchors, strict=True)])
 
+    @functools.cached_property
+    def controls(self) -> dict[str, Array]:
+        """The columns of "control", by what each drives."""
+        if "control" not in self.log:
+            return {}
+        labels = self.log._components("control")[0]
+        return dict(zip(labels, self.recorded("control", checks.FINITE, len(labels)).T, strict=True))
+
     def control(self, spring: Spring) -> Array:
         """It only tints the spring, which is grey where it is not known."""
-        labels, name = self.log._components("control")[0] if "control" in self.log else (), f"{spring.name}.control"
-        values = np.zeros(len(self.rows))
-        if spring.name in labels:
-            values = self.recorded("control", checks.FINITE, len(labels))[:, labels.index(spring.name)]
-        elif name in self.log:
-            values = self.recorded(name, checks.FINITE)[:, 0]
-        return np.nan_to_num(values)
+        if spring.name in self.controls:
+            return np.nan_to_num(self.controls[spring.name])
+        name = f"{spring.name}.control"
+        return np.nan_to_num(self.recorded(name, checks.FINITE)[:, 0]) if name in self.log else np.zeros(len(self.rows))
 
     def marks_at(self, frame: int) -> Marks:
         """Without contact points, each recorded `contact_force` is drawn from the origin of its body."""

@@ -24,6 +24,8 @@ def _is_near(places: Array) -> bool:
 
 def _near_part(line: Array) -> list[float]:
     """From (end, 2) to the four coordinates of what is near, or to none."""
+    if np.abs(line).max() <= _NEAR / 2:
+        return list(line.ravel().tolist())
     (start, end), first, last = line, 0.0, 1.0
     for origin, run in zip(start, end - start, strict=True):
         if abs(run) > 1:
