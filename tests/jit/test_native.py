@@ -152,6 +152,8 @@ def test_code_for_other_processors_needs_no_maths_library(processor, lanes):
 
     assert processor.vector_bytes == 4 * lanes
     code = kernel.object_code(kernel.trace(function, 1, jit.Target("float32", lanes, processor)), processor)
+    formats = {"linux": b"\x7fELF", "darwin": b"\xcf\xfa\xed\xfe", "windows": b"\x64\x86"}  # ELF, Mach-O, COFF
+    assert code.startswith(next(magic for system, magic in formats.items() if system in processor.triple))
     assert b"kernel" in code
     assert not any(name in code for name in (b"sinf", b"fmaf", b"roundeven", b"floorf"))
 
