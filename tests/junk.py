@@ -83,19 +83,12 @@ def on_simulation(method):
     return call
 
 
-def with_file(function):
+def on_recording(method):
     def call(**arguments):
         with tempfile.TemporaryDirectory() as folder:
-            return function(Path(folder), **arguments)
+            getattr(ts.Simulation(scene_of(3)).run(2), method)(Path(folder, "out.png"), **arguments)
 
     return call
-
-
-def on_recording(method):
-    def call(folder, **arguments):
-        getattr(ts.Simulation(scene_of(3)).run(2), method)(folder / "out.png", **arguments)
-
-    return with_file(call)
 
 
 def controlled(**arguments):

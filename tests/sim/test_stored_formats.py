@@ -26,8 +26,8 @@ def fixture(noun):
     return FIXTURES / f"{noun}_v1.npz"
 
 
-def gif(log, folder, **options):
-    log.to_gif(folder / "log.gif", size=64, **options)
+def gif(log, folder):
+    log.to_gif(folder / "log.gif", size=64)
     return (folder / "log.gif").read_bytes()
 
 
